@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import time
 from collections.abc import Iterable, Iterator
 from dataclasses import replace as replace_run
 from typing import TYPE_CHECKING, Literal
@@ -12,6 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from longpole.analysis.baseline import known_sum
+from longpole.clock import now_ms
 from longpole.errors import LongpoleError
 from longpole.eventlog.files import File, find_files, shown
 from longpole.eventlog.layouts import Log, group_logs, unpacked
@@ -139,7 +139,7 @@ def _why_stored_stays(stored: RunRow, run: Run, name: str | None, distrust: bool
     if stored.source == "live":
         if stored.complete:
             return "it was captured live"
-        if run.info.end_ms is None and time.time() * 1000 - stored.observed_ms < _STILL_RUNNING_MS:
+        if run.info.end_ms is None and now_ms() - stored.observed_ms < _STILL_RUNNING_MS:
             return "it is being captured live"
     work = known_sum(stage.task_time_ms for stage in run.stages)
     new = (work or 0, run.info.observed_ms, run.complete)

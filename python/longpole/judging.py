@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import threading
-import time
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING
@@ -19,6 +18,7 @@ from longpole.analysis.across_runs.shifts import shifts
 from longpole.analysis.across_runs.verdicts import Check, Difference, History, Standing
 from longpole.analysis.summary import RunSummary, fingerprinted, summarize
 from longpole.budgets import Limit, hold_to, parse_budgets
+from longpole.clock import now_ms
 from longpole.errors import LongpoleError
 from longpole.model.run import Run
 from longpole.settings import checked_goal, history_location
@@ -193,7 +193,7 @@ def moment_ago(age: str | timedelta) -> int:
     from longpole.predicting import deadline_ms
 
     try:
-        return time.time_ns() // 1_000_000 - (deadline_ms(age) or 0)
+        return now_ms() - (deadline_ms(age) or 0)
     except LongpoleError:
         raise LongpoleError(f"a period is a time such as 12h or 30d, not {age!r}") from None
 

@@ -203,7 +203,9 @@ def test_notes_and_pins_outlive_rewrites_and_keep_no_secret(history_dir):
     catalog.save(run)
     longpole.pin("job")
     longpole.annotate("job", "used password=hunter2hunter2")
-    RunWriter(catalog.folder).write(run, summarize(run))
+    writer = RunWriter()
+    writer.take(run, summarize(run))
+    writer.write(catalog.folder)
     catalog.save(run)
     (listed,) = longpole.history()
     assert listed.pinned

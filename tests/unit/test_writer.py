@@ -32,8 +32,7 @@ def small_files(monkeypatch):
     for name, size in {
         "_TASKS_TO_ROLL": 40,
         "_MOST_TASKS_IN_FILE": 64,
-        "_PAGE_RECORDS": 2,
-        "_FILE_PAGES": 3,
+        "_FILE_RECORDS": 6,
     }.items():
         monkeypatch.setattr(writer, name, size)
 
@@ -45,7 +44,7 @@ def test_through_failed_writes_and_forgotten_jobs_each_row_is_stored_once(
     dice = random.Random(seed)
     folder = FlakyFolder(str(history_dir))
     folder.fails = lambda: dice.random() < 0.1
-    builder, files, first_kept = RunBuilder(), RunWriter(folder), 0
+    builder, files, first_kept = RunBuilder(), RunWriter(), 0
 
     def held():
         run = builder.build()
@@ -60,32 +59,22 @@ def test_through_failed_writes_and_forgotten_jobs_each_row_is_stored_once(
 
     for _ in range(30):
         builder.stage([dice.randrange(100) for _ in range(dice.choice((1, 2, 5, 30)))])
+        files.take(held(), summarize(held(), diagnose=False), final=False)
         try:
-            files.write(held(), summarize(held(), diagnose=False), final=False)
+            files.write(folder)
         except OSError:
             continue
         if dice.random() < 0.3:
             first_kept = max(len(builder.jobs) - 2, 0)
     folder.fails = lambda: False
-    files.write(held(), summarize(held()))
+    files.take(held(), summarize(held()))
+    files.write(folder)
 
     whole = builder.build()
     stored = Catalog().load(whole.run_id)
     assert (stored.jobs, stored.stages) == (whole.jobs, whole.stages)
     task_ids = pq.read_table(history_dir / "tasks")["task_id"].to_pylist()
     assert sorted(task_ids) == list(range(len(whole.tasks)))
-
-
-def test_a_run_kept_through_an_outage_is_delivered_once(tmp_path, monkeypatch):
-    monkeypatch.setattr(outbox, "user_data_folder", lambda: str(tmp_path / "data"))
-    builder = RunBuilder()
-    builder.stage([10, 20])
-    run, remote = builder.build(), Catalog(tmp_path / "remote")
-    outbox.keep(remote.folder, [run])
-    assert not remote.rows()
-    outbox.deliver(remote.folder)
-    assert remote.load(run.run_id).stages == run.stages
-    assert not list((tmp_path / "data").rglob(f"{run.run_id}*"))
 
 
 def whole_and_newest():
@@ -115,11 +104,34 @@ def test_a_block_that_ends_after_its_session_keeps_the_jobs_that_were_let_go(his
     assert (stored.jobs, len(stored.tasks)) == (whole.jobs, 20)
 
 
-def test_the_outbox_never_replaces_a_long_run_with_its_newest_jobs(tmp_path, monkeypatch):
+@pytest.mark.parametrize("lets_go", [False, True])
+def test_a_run_that_ends_in_an_outage_is_delivered_whole_and_once(
+    lets_go, small_files, tmp_path, monkeypatch
+):
     monkeypatch.setattr(outbox, "user_data_folder", lambda: str(tmp_path / "data"))
     whole, newest = whole_and_newest()
-    remote = Catalog(tmp_path / "remote")
-    remote.save(whole)
-    outbox.keep(remote.folder, [newest])
-    outbox.deliver(remote.folder)
-    assert remote.load(whole.run_id).jobs == whole.jobs
+    so_far = dataclasses.replace(
+        whole,
+        jobs=whole.jobs[:9],
+        stages=whole.stages[:9],
+        tasks=whole.tasks.of_stages(stage.key for stage in whole.stages[:9]),
+    )
+    remote = FlakyFolder(str(tmp_path / "remote"))
+    monkeypatch.setattr(remote, "is_local", False)
+    saver = Saver(remote, None)
+    saver.offer(so_far, final=False)
+    assert saver.wait(30)
+    remote.fails = lambda: True
+    saver.offer(newest if lets_go else whole, final=True)
+    assert not saver.wait(30)
+    saver.leave_in_outbox()
+
+    catalog = Catalog(tmp_path / "remote")
+    assert len(catalog.load(whole.run_id).jobs) == 9
+    outbox.deliver(catalog.folder)
+    stored = catalog.load(whole.run_id)
+    assert (stored.jobs, stored.stages) == (whole.jobs, whole.stages)
+    assert sorted(stored.tasks["task_id"]) == list(range(20))
+    assert not list((tmp_path / "data").rglob(f"{whole.run_id}*"))
+    remote.fails = lambda: False
+    saver.close()

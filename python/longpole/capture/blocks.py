@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-import time
 from contextlib import ContextDecorator
 from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
 from longpole.capture import builder_hook, inheritance, sessions
 from longpole.capture.safety import harmless
+from longpole.clock import now_ms
 from longpole.errors import LongpoleError
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ class Block(ContextDecorator):
             from longpole.model.run import new_run_id
 
             recording = sessions.record_active()
-            self._start_ms = recording.now_ms() if recording else time.time_ns() // 10**6
+            self._start_ms = recording.now_ms() if recording else now_ms()
             self.run_id = new_run_id(self._start_ms, os.urandom(8))
             inheritance.enter(self)
             builder_hook.install()

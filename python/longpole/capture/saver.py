@@ -39,6 +39,8 @@ class Saver:
     def offer(self, run: Run, final: bool) -> None:
         with self._changed:
             self._pending[run.run_id] = _Offer(run, final)
+            if run.run_id not in self._writers:
+                self._writers[run.run_id] = RunWriter()
             self._fresh |= final or not self.failing
             if self._thread is None:
                 self._start()
@@ -63,11 +65,14 @@ class Saver:
     def leave_in_outbox(self) -> None:
         """At exit, what a remote store has not taken is kept for the next run to deliver."""
         with self._changed:
-            runs = [offer.run for offer in self._pending.values()]
-        if runs and not self._folder.is_local:
+            runs = [(offer.run, self._writers[run_id]) for run_id, offer in self._pending.items()]
+        for run, begun in () if self._folder.is_local else runs:
             with harmless("could not keep this run on the driver's disk either"):
-                if outbox.keep(self._folder, runs):
-                    warn_once("kept this run on the driver's disk. The next run here delivers it")
+                # Of a run that has let go of old jobs, only the files that the store lacks remain.
+                writer = begun if run.earlier else RunWriter()
+                writer.take(run, summarize(run, prices=stored_prices(run)))
+                outbox.keep(self._folder, writer.unwritten())
+                warn_once("kept this run on the driver's disk. The next run here delivers it")
 
     def _start(self) -> None:
         self._thread = threading.Thread(
@@ -105,12 +110,14 @@ class Saver:
 
     def _write(self, offer: _Offer) -> None:
         run, final = offer
-        if run.run_id not in self._writers:
-            self._writers[run.run_id] = RunWriter(self._folder)
+        writer = self._writers[run.run_id]
         summary = summarize(run, diagnose=final, prices=stored_prices(run))
         if self._on_summary:
             self._on_summary(summary)
-        self._writers[run.run_id].write(run, summary, final)
+        # What a failed write left goes first, so that an outage piles nothing up.
+        writer.write(self._folder)
+        writer.take(run, summary, final)
+        writer.write(self._folder)
         with self._changed:
             if self._pending[run.run_id] is offer:
                 del self._pending[run.run_id]

@@ -9,6 +9,7 @@ import click
 
 from longpole import units
 from longpole.cli.common import history_option, reader_may_leave
+from longpole.clock import now_ms
 from longpole.errors import LongpoleError
 from longpole.model.run import Run
 from longpole.render import text
@@ -65,7 +66,7 @@ def _pictures(catalog: Catalog, run_id: str) -> Iterator[Run]:
 
 
 def _silence_ms(observed_ms: int) -> float:
-    return time.time() * 1000 - observed_ms
+    return now_ms() - observed_ms
 
 
 def _closing(run: Run) -> Iterator[Paragraph]:

@@ -1,7 +1,6 @@
 """The runs in a history: listing, finding, saving and removing them."""
 
 import os
-import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING, TypeVar
 from msgspec.structs import replace
 
 from longpole.analysis.summary import summarize
+from longpole.clock import now_ms
 from longpole.errors import LongpoleError
 from longpole.journals import adopt_journals
 from longpole.model.records import Record, RunInfo
@@ -108,7 +108,9 @@ class Catalog:
         except LongpoleError:
             pass  # Saving a run again is how a damaged copy is mended.
         with self._failing("write to"):
-            row = RunWriter(self.folder).write(run, summarize(run, prices=stored_prices(run)))
+            writer = RunWriter()
+            row = writer.take(run, summarize(run, prices=stored_prices(run)))
+            writer.write(self.folder)
             for table in TABLES if replacing else ():
                 beyond = (stored.part_file(table, row.run_id, n) for n in count(row.parts[table]))
                 for name in reversed([*takewhile(self.folder.exists, beyond)]):
@@ -128,11 +130,11 @@ class Catalog:
             if run_id is None:
                 self.folder.delete(stored.pin_file(name))
             else:
-                pin = Pin(name=name, run_id=run_id, pinned_ms=_now_ms())
+                pin = Pin(name=name, run_id=run_id, pinned_ms=now_ms())
                 self.folder.write(stored.pin_file(name), stored.encode_row(pin))
 
     def add_note(self, run_id: str, text: str) -> None:
-        note = Note(run_id=run_id, added_ms=_now_ms(), note=text)
+        note = Note(run_id=run_id, added_ms=now_ms(), note=text)
         with self._failing("write to"):
             self.folder.write(stored.note_file(note), stored.encode_row(note))
 
@@ -212,7 +214,3 @@ def stored_prices(run: Run) -> "Prices | None":
 
 def _noted(info: Info, notes: Sequence[str]) -> Info:
     return replace(info, note="; ".join(filter(None, (info.note, *notes))) or None)
-
-
-def _now_ms() -> int:
-    return time.time_ns() // 1_000_000

@@ -19,6 +19,7 @@ FORMAT_VERSION = 1
 RUN_ID = re.compile(r"[A-Za-z0-9][\w-]{0,127}", re.ASCII)
 
 _ROWS_FOR_DELTAS = 1000  # They are smaller and quicker, but only in bulk.
+_ROWS_AT_ONCE = 16_384
 
 R = TypeVar("R", bound=Record)
 
@@ -97,7 +98,9 @@ def encode(row_groups: Iterable[pa.Table], statistics: bool = True) -> pa.Buffer
                 use_dictionary=texts,
                 column_encoding=dict.fromkeys(numbers, "DELTA_BINARY_PACKED") if long else None,
                 store_schema=False,
-                write_statistics=statistics,
+                # Those of text cost a third of the time, and no query of many rows skips by them.
+                write_statistics=statistics and (["run_id", *numbers] if long else True),
+                write_batch_size=_ROWS_AT_ONCE,
             )
         writer.write_table(table)
     assert writer is not None

@@ -4,9 +4,10 @@ Each table's newest file is replaced whole until it is full, and then the next o
 row is ever in two files, nothing needs merging at exit, and a failed write is simply repeated.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+import threading
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import partial
 from operator import attrgetter
-from typing import Any
 
 import pyarrow as pa
 from msgspec.structs import asdict
@@ -19,21 +20,40 @@ from longpole.model.tasks import Tasks
 from longpole.store import format as stored
 from longpole.store.folder import Folder
 
-_PAGE_RECORDS = 64
-_FILE_PAGES = 64
+_FILE_RECORDS = 4096
 _TASKS_TO_ROLL = 100_000
 _MOST_TASKS_IN_FILE = 500_000
+_ROW_GROUP_TASKS = 16_384
 
-WritePart = Callable[[int, Any], None]
+# By name, a function that gives the file's bytes. They are in the order in which to write them.
+Files = dict[str, Callable[[], pa.Buffer | bytes]]
+Changed = Iterator[tuple[int, pa.Table | Tasks]]
 
 
-class _Page:
-    """A few records, converted to Arrow again only when one of them changes."""
+class _RecordFile:
+    """Records are converted to Arrow again only from the first that has changed."""
 
-    def __init__(self, part: int) -> None:
-        self.part = part
-        self.records: dict[Hashable, Record] = {}
-        self.table: pa.Table | None = None
+    def __init__(self, kind: type[Record]) -> None:
+        self.records: list[Record] = []
+        self._kind = kind
+        self._converted = 0
+        self._table: pa.Table | None = None
+
+    @property
+    def changed(self) -> bool:
+        return self._converted < len(self.records)
+
+    def replace(self, at: int, record: Record) -> None:
+        self.records[at], self._converted = record, min(self._converted, at)
+
+    def table(self) -> pa.Table:
+        table = records_to_arrow(self.records[self._converted :], self._kind)
+        if self._table is not None and self._converted:
+            table = pa.concat_tables(
+                [self._table.slice(0, self._converted), table]
+            ).combine_chunks()
+        self._table, self._converted = table, len(self.records)
+        return table
 
 
 class _RecordFiles:
@@ -41,42 +61,32 @@ class _RecordFiles:
         self.parts = 0
         self._kind = RECORD_TABLES[table]
         self._key: Callable[[Record], Hashable] = attrgetter(*RECORD_KEYS[table])
-        self._files: dict[int, list[_Page]] = {0: [_Page(0)]}
-        self._page_of: dict[Hashable, _Page] = {}
-        self._unwritten: set[int] = set()
+        self._files: dict[int, _RecordFile] = {}
+        self._places: dict[Hashable, tuple[int, int]] = {}
 
-    def write(self, records: Sequence[Record], write_part: WritePart) -> None:
-        current = {max(self._files)}
+    def take(self, records: Sequence[Record]) -> Changed:
+        current = set()
         for record in records:
             key = self._key(record)
-            page = self._page_of.get(key) or self._place(key)
-            current.add(page.part)
-            known = page.records.get(key)
+            part, at = self._places.get(key) or self._append(key, record)
+            current.add(part)
+            known = self._files[part].records[at]
             if known is not record and known != record:
-                page.records[key], page.table = record, None
-                self._unwritten.add(page.part)
-        for part in sorted(self._unwritten):
-            write_part(part, [pa.concat_tables(map(self._table, self._files[part]))])
-            self._unwritten.remove(part)
-            self.parts = max(self.parts, part + 1)
+                self._files[part].replace(at, record)
+        yield from ((part, file.table()) for part, file in self._files.items() if file.changed)
         # A long-lived application lets go of old records, and their files never change again.
-        for part in self._files.keys() - current:
-            for page in self._files.pop(part):
-                for key in page.records:
-                    del self._page_of[key]
+        for part in self._files.keys() - current - {self.parts - 1}:
+            for record in self._files.pop(part).records:
+                del self._places[self._key(record)]
 
-    def _place(self, key: Hashable) -> _Page:
-        part = max(self._files)
-        if len(self._files[part][-1].records) >= _PAGE_RECORDS:
-            part += len(self._files[part]) >= _FILE_PAGES
-            self._files.setdefault(part, []).append(_Page(part))
-        self._page_of[key] = self._files[part][-1]
-        return self._page_of[key]
-
-    def _table(self, page: _Page) -> pa.Table:
-        if page.table is None:
-            page.table = records_to_arrow(list(page.records.values()), self._kind)
-        return page.table
+    def _append(self, key: Hashable, record: Record) -> tuple[int, int]:
+        if not self.parts or len(self._files[self.parts - 1].records) >= _FILE_RECORDS:
+            self._files[self.parts] = _RecordFile(self._kind)
+            self.parts += 1
+        records = self._files[self.parts - 1].records
+        self._places[key] = place = (self.parts - 1, len(records))
+        records.append(record)
+        return place
 
 
 class _TaskFiles:
@@ -84,57 +94,73 @@ class _TaskFiles:
         self.parts = 0
         self._part = 0
         self._first_row = 0
-        self._written = 0
+        self._taken = 0
         self._pending = Tasks()
         # The open file's rows that a long-lived application has since let go of.
         self._forgotten = Tasks()
 
-    def write(self, run: Run, write_part: WritePart, final: bool) -> None:
+    def take(self, run: Run, final: bool) -> Changed:
         if run.earlier:
             self._forgotten += self._pending.of_stages(run.stage_by_key, invert=True).compacted()
         _, self._pending = run.tasks.split_at(self._first_row)
-        if len(self._forgotten) + len(self._pending) <= self._written:
+        if len(self._forgotten) + len(self._pending) <= self._taken:
             return
         settled, _ = self._pending.split_at(self._pending.settled_rows)
         settled = self._forgotten + settled if len(settled) else settled
         if len(settled) >= (_MOST_TASKS_IN_FILE if final else _TASKS_TO_ROLL):
             for full in settled.batches(_MOST_TASKS_IN_FILE):
-                self._write(full, write_part)
-                self._part, self._first_row, self._written = self._part + 1, full.settled_rows, 0
-                self._forgotten = Tasks()
+                yield self._part, full
+                self.parts = self._part = self._part + 1
+                self._first_row, self._taken, self._forgotten = full.settled_rows, 0, Tasks()
                 _, self._pending = run.tasks.split_at(self._first_row)
         if len(rest := self._forgotten + self._pending):
-            self._write(rest, write_part)
-            self._written = len(rest)
+            yield self._part, rest
+            self.parts, self._taken = self._part + 1, len(rest)
 
-    def _write(self, tasks: Tasks, write_part: WritePart) -> None:
-        write_part(self._part, map(tasks_to_arrow, tasks.batches(16_384)))
-        self.parts = self._part + 1
+
+def _encoded(rows: pa.Table | Tasks, run_id: str) -> pa.Buffer:
+    is_tasks = isinstance(rows, Tasks)
+    groups = map(tasks_to_arrow, rows.batches(_ROW_GROUP_TASKS)) if is_tasks else [rows]
+    return stored.encode(stored.with_run_id(group, run_id) for group in groups)
 
 
 class RunWriter:
-    """Not thread-safe. Raises OSError when the store fails; the next write makes up for it."""
+    """Knows which of one run's files the store lacks. A slow `write` holds up no other thread."""
 
-    def __init__(self, folder: Folder) -> None:
-        self._folder = folder
+    def __init__(self) -> None:
         self._tasks = _TaskFiles()
         self._records = {table: _RecordFiles(table) for table in RECORD_TABLES}
+        self._unwritten: Files = {}
+        self._lock = threading.Lock()
 
-    def write(self, run: Run, summary: RunSummary, final: bool = True) -> stored.RunRow:
-        """The run's row goes last, so whatever it refers to is there."""
-
-        def part_writer(table: str) -> WritePart:
-            return lambda part, row_groups: self._folder.write(
-                stored.part_file(table, run.run_id, part),
-                stored.encode(stored.with_run_id(rows, run.run_id) for rows in row_groups),
+    def take(self, run: Run, summary: RunSummary, final: bool = True) -> stored.RunRow:
+        """Notes the files that this picture of the run changes. It does no I/O."""
+        with self._lock:
+            changed = {"tasks": self._tasks.take(run, final)}
+            changed |= {t: files.take(getattr(run, t)) for t, files in self._records.items()}
+            for table, parts in changed.items():
+                for part, rows in parts:
+                    name = stored.part_file(table, run.run_id, part)
+                    self._unwritten[name] = partial(_encoded, rows, run.run_id)
+            counts = {"tasks": self._tasks.parts} | {t: f.parts for t, f in self._records.items()}
+            row = stored.RunRow(
+                **asdict(summary), format_version=stored.FORMAT_VERSION, parts=counts
             )
+            # The run's row goes last, so whatever it refers to is there.
+            self._unwritten.pop(name := stored.run_file(run.run_id), None)
+            self._unwritten[name] = partial(stored.encode_row, row)
+            return row
 
-        self._tasks.write(run, part_writer("tasks"), final)
-        for table, files in self._records.items():
-            files.write(getattr(run, table), part_writer(table))
-        parts = {"tasks": self._tasks.parts} | {t: f.parts for t, f in self._records.items()}
-        row = stored.RunRow(**asdict(summary), format_version=stored.FORMAT_VERSION, parts=parts)
-        self._folder.write(stored.run_file(row.run_id), stored.encode_row(row))
+    def unwritten(self) -> Files:
+        with self._lock:
+            return dict(self._unwritten)
+
+    def write(self, folder: Folder) -> None:
+        """Raises OSError when the store fails. The next write makes up for it."""
+        for name, encode in self.unwritten().items():
+            folder.write(name, encode())
+            with self._lock:
+                if self._unwritten.get(name) is encode:
+                    del self._unwritten[name]
         # Arrow would keep what encoding took, for as long as the driver lives.
         pa.default_memory_pool().release_unused()
-        return row
