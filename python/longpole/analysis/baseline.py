@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -23,6 +24,9 @@ class Baseline(Struct, frozen=True, gc=False):
         return ratio(self.task_time_ms, self.wall_clock_ms)
 
 
+_OWN_NUMBERS = attrgetter(*Baseline.__struct_fields__[1:])
+
+
 def ratio(part: float | None, whole: float | None) -> float | None:
     return None if part is None or not whole else part / whole
 
@@ -30,14 +34,20 @@ def ratio(part: float | None, whole: float | None) -> float | None:
 def known_sum(values: Iterable[int | None]) -> int | None:
     """The sum of what was measured: 0 of nothing, None when nothing was measured."""
     listed = list(values)
-    known = [value for value in listed if value is not None]
-    return sum(known) if known or not listed else None
+    if None in listed and not (listed := [value for value in listed if value is not None]):
+        return None
+    return sum(listed)  # type: ignore[arg-type]
 
 
 def span(run: Run, work: Job | Query | Batch) -> Interval:
     """Unfinished work reaches to the last moment observed."""
     end = run.info.observed_ms if work.end_ms is None else work.end_ms
     return (work.start_ms, max(end, work.start_ms))
+
+
+def _took_ms(run: Run, work: Job | Query) -> int:
+    start, end = span(run, work)
+    return end - start
 
 
 def stage_span(run: Run, stage: Stage) -> Interval | None:
@@ -50,6 +60,8 @@ def stage_span(run: Run, stage: Stage) -> Interval | None:
 
 def elapsed_ms(run: Run, stage: Stage) -> int:
     """A stage's duration, or how long it has run so far."""
+    if stage.duration_ms is not None:
+        return stage.duration_ms
     start, end = stage_span(run, stage) or (0, 0)
     return end - start
 
@@ -97,6 +109,8 @@ def slowest_stage(run: Run, stages: Iterable[Stage] | None = None) -> Stage | No
 
 
 def baseline_of(run: Run, stages: Sequence[Stage], wall_clock_ms: int | None) -> Baseline:
+    if len(stages) == 1:  # As most jobs have, of which there can be very many.
+        return Baseline(wall_clock_ms, *_OWN_NUMBERS(stages[0]))
     return _baseline(stages, slowest_stage(run, stages), wall_clock_ms)
 
 
@@ -121,24 +135,23 @@ def run_baseline(run: Run) -> Baseline:
 
 
 def job_baselines(run: Run) -> dict[int, Baseline]:
-    stages = _stages_by(run, "job_id")
-    return {j.job_id: baseline_of(run, stages[j.job_id], length([span(run, j)])) for j in run.jobs}
+    stages = stages_by(run, "job_id")
+    return {j.job_id: baseline_of(run, stages[j.job_id], _took_ms(run, j)) for j in run.jobs}
 
 
 def query_baselines(run: Run) -> dict[int, Baseline]:
     """A query that only wraps others, as a command does, includes their stages."""
-    stages = _stages_by(run, "query_id")
+    stages = stages_by(run, "query_id")
     for query in run.queries:
         if query.root_id is not None:
             stages[query.root_id] += stages[query.query_id]
-    return {
-        q.query_id: baseline_of(run, stages[q.query_id], length([span(run, q)]))
-        for q in run.queries
-    }
+    return {q.query_id: baseline_of(run, stages[q.query_id], _took_ms(run, q)) for q in run.queries}
 
 
 def batch_baselines(run: Run) -> list[tuple[Batch, Baseline]]:
-    by_job = _stages_by(run, "job_id")
+    if not run.batches:
+        return []
+    by_job = stages_by(run, "job_id")
     stages: dict[tuple[str | None, int | None], list[Stage]] = defaultdict(list)
     for job in run.jobs:
         stages[job.stream_id, job.batch_id] += by_job[job.job_id]
@@ -148,7 +161,7 @@ def batch_baselines(run: Run) -> list[tuple[Batch, Baseline]]:
     ]
 
 
-def _stages_by(run: Run, owner: str) -> dict[int, list[Stage]]:
+def stages_by(run: Run, owner: str) -> dict[int, list[Stage]]:
     groups: dict[int, list[Stage]] = defaultdict(list)
     for stage in run.stages:
         groups[getattr(stage, owner)].append(stage)

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import lru_cache
 
 from longpole.model.records import Operator, Query, Stage
 from longpole.model.run import Run
@@ -12,17 +13,33 @@ _INCIDENTAL = re.compile(
     r"WholeStageCodegen|InputAdapter|ColumnarToRow|AdaptiveSparkPlan|\w*QueryStage|\w*ShuffleRead\w*"
 )
 _VARYING = re.compile(r"[0-9a-f]{8}-[0-9a-f-]{27}|\d+")
+_PYTHON = re.compile(r"Python|Pandas|InArrow")
 
 Signature = tuple[str, ...]
+
+
+@lru_cache(maxsize=1024)
+def is_python(*names: str) -> bool:
+    """Whether any of these operators or RDDs runs Python code."""
+    return any(map(_PYTHON.search, names))
+
+
+def runs_python(stage: Stage) -> bool:
+    return is_python(*stage.scopes, *stage.rdd_kinds)
 
 
 def is_incidental(operator: Operator) -> bool:
     return _INCIDENTAL.fullmatch(operator.name) is not None
 
 
+@lru_cache(maxsize=1024)
+def _steady(text: str | None) -> str:
+    return _VARYING.sub("#", text or "")
+
+
 def _describe(operators: Iterable[Operator]) -> Signature:
     return tuple(
-        f"{op.name} {_VARYING.sub('#', op.table or '')} {','.join(op.keys + op.right_keys)}"
+        f"{op.name} {_steady(op.table)} {','.join(op.keys + op.right_keys)}"
         for op in operators
         if not is_incidental(op)
     )
@@ -44,8 +61,4 @@ def stage_operators(run: Run) -> dict[int, list[Operator]]:
 
 def stage_signature(stage: Stage, operators: Iterable[Operator] = ()) -> Signature:
     """Line numbers are left out, so an edit elsewhere in the file does not rename a stage."""
-    return _describe(operators) or (
-        _VARYING.sub("#", stage.name or ""),
-        *stage.scopes,
-        *stage.rdd_kinds,
-    )
+    return _describe(operators) or (_steady(stage.name), *stage.scopes, *stage.rdd_kinds)

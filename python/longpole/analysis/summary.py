@@ -14,6 +14,7 @@ from longpole.analysis.across_runs import fingerprints
 from longpole.analysis.across_runs.fingerprints import Skew
 from longpole.analysis.across_runs.verdicts import FindingDigest
 from longpole.analysis.baseline import Baseline, known_sum, ratio, run_baseline
+from longpole.analysis.identity import runs_python
 from longpole.model.records import RunInfo, Stage
 from longpole.model.run import Run
 from longpole.model.tasks import Tasks
@@ -133,7 +134,7 @@ def fingerprinted(summary: RunSummary, run: Run) -> RunSummary:
     in_python: list[Stage] = []
     in_jvm: list[Stage] = []
     for stage in run.stages:
-        (in_python if fingerprints.runs_python(stage) else in_jvm).append(stage)
+        (in_python if runs_python(stage) else in_jvm).append(stage)
     return replace(
         summary,
         plan_digest=fingerprints.plan_digest(run),

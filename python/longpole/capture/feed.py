@@ -1,14 +1,15 @@
 """Pulls the listener's batches into a ledger."""
 
 import itertools
-import time
 
 from longpole.capture.links import Link, ListenerGone
 from longpole.capture.safety import warn_once
+from longpole.clock import now_ms
 from longpole.events.ledger import Ledger
 
 _FAILURES_TO_GIVE_UP = 5
-_BATCHES_AT_ONCE = 64
+_BATCHES_AT_ONCE = 12
+_BATCHES_TO_SYNC = 64  # more than the listener can hold
 
 
 class Feed:
@@ -18,7 +19,7 @@ class Feed:
         self.ledger = Ledger("live")
         self.problems: dict[str, None] = {}
         self.changed = False
-        self.busy = False  # The last pull took more than one batch.
+        self.rest_seconds = link.pull_seconds  # before the next pull
         self.clock_offset_ms = 0
         self._link = link
         self._numbers = itertools.count()
@@ -37,12 +38,14 @@ class Feed:
         """With `sync`, takes in every event that Spark has posted by now."""
         if self.behind and not self._exchange("pull"):
             return
-        verbs = itertools.chain(["sync" if sync else "pull"], ["pull"] * _BATCHES_AT_ONCE)
-        self.busy = False
+        verbs = ["sync"] + ["pull"] * _BATCHES_TO_SYNC if sync else ["pull"] * _BATCHES_AT_ONCE
+        self.rest_seconds = self._link.pull_seconds
         for verb in verbs:
             if not (self._exchange(verb) and self.ledger.status.more):
                 break
-            self.busy = True
+            self.rest_seconds = self._link.pull_seconds / 10
+        else:
+            self.rest_seconds = 0
         if self.ledger.status.failure or self.ledger.status.lost_events:
             failure = self.ledger.status.failure
             warn_once(
@@ -65,7 +68,7 @@ class Feed:
         except Exception:
             self._failures += 1
             return False
-        received_ms = time.time_ns() // 10**6
+        received_ms = now_ms()
         self._unanswered, self._failures = None, 0
         lines = batch.encode(errors="replace").split(b"\n")[:-1]
         self.changed |= len(lines) > 1

@@ -5,6 +5,7 @@ so an interrupt or a signal in the user's thread can leave nothing half done.
 """
 
 import dataclasses
+import math
 import os
 import platform
 import queue
@@ -25,6 +26,7 @@ from longpole.capture.safety import THREAD_PREFIX, harmless
 from longpole.capture.sampler import Sampler
 from longpole.capture.saver import Saver
 from longpole.capture.watcher import Watcher
+from longpole.clock import now_ms
 from longpole.errors import LongpoleError
 from longpole.model.records import Earlier
 from longpole.model.run import Run, new_run_id
@@ -79,15 +81,17 @@ class Recording:
         self._commit: str | None = None
         self._late_start_ms: int | None = None
         self._earlier: Earlier | None = None
+        self._crowded: Run | None = None
         self._journal_dropped = False
         self._saved_tasks = 0
-        self._look_at = self._save_at = self._saved_at = 0.0
+        self._looked_at = self._saved_at = -math.inf
+        self._look_took = 1.0
         self._final: futures.Future[Run] = futures.Future()
         threading.Thread(target=self._serve, name=f"{THREAD_PREFIX}pull", daemon=True).start()
 
     def now_ms(self) -> int:
         """On the JVM's clock."""
-        return time.time_ns() // 10**6 + self._feed.clock_offset_ms
+        return now_ms() + self._feed.clock_offset_ms
 
     def redact(self, text: str | None) -> str | None:
         return self._feed.ledger.redactor.text(text)
@@ -141,9 +145,7 @@ class Recording:
         while not feed.dead:
             ended = feed.ledger.end_ms is not None
             try:
-                request = self._requests.get(
-                    timeout=self.link.pull_seconds / (10 if feed.busy else 1)
-                )
+                request = self._requests.get(timeout=feed.rest_seconds)
             except queue.Empty:
                 # Nobody here stopped it: the JVM was told to exit, or stopped itself.
                 if ended:
@@ -159,44 +161,44 @@ class Recording:
         return None
 
     def _keep_up(self) -> None:
-        began = time.monotonic()
-        working = self._feed.changed or self._feed.ledger.scheduling.busy
-        save = began >= (self._save_at if working else self._saved_at + _IDLE_SAVE_SECONDS)
-        if not save and not (working and began >= self._look_at):
+        self._shed()
+        began, scheduling = time.monotonic(), self._feed.ledger.scheduling
+        working = self._feed.changed or scheduling.busy
+        save = began >= self._saved_at + (_SAVE_SECONDS if working else _IDLE_SAVE_SECONDS)
+        # A huge stage takes a while to sum up, so it is looked at less often.
+        looks_ago = (began - self._looked_at) / self._look_took
+        save |= looks_ago >= 3 and len(scheduling.tasks) - self._saved_tasks >= _TASKS_TO_SAVE_EARLY
+        look = working and looks_ago >= 20 and began >= self._looked_at + _LOOK_SECONDS
+        if not (save or look):
             return
         run = self._picture()
         with harmless("could not watch the running stages"):
             self._watcher.look(run, self.options.on_finding)
-        if save or len(run.tasks) - self._saved_tasks >= _TASKS_TO_SAVE_EARLY:
-            self._feed.changed, self._saved_tasks = False, len(run.tasks)
+        self._looked_at, self._look_took = began, max(time.monotonic() - began, 1e-3)
+        if save:
+            self._feed.changed, self._saved_tasks = False, len(scheduling.tasks)
+            self._saved_at = began
             self._save(run, final=False)
-            self._shed(run)
-            self._saved_at, self._save_at = began, began + _SAVE_SECONDS
-        # A huge stage takes a while to sum up, so it is looked at less often.
-        self._look_at = began + max(_LOOK_SECONDS, 20 * (time.monotonic() - began))
-
-    def _shed(self, run: Run) -> None:
-        """Lets go of what the history has taken: old jobs, and the plugin's journal."""
-        crowded = window.is_over(run, window.MOST_JOBS)
-        if not (crowded or self._journal_remains):
-            return
-        saved = self.saver.wait(0 if self.saver.failing else _OUTAGE_WAIT_SECONDS)
-        if saved:
+            self._crowded = run if window.is_over(run, window.MOST_JOBS) else None
             self._drop_journal()
-        if crowded and (saved or window.is_over(run, window.MOST_UNSAVED_JOBS)):
-            if not saved:
-                self._feed.note("The history was down for so long that it lacks some old jobs.")
-            blocks = [part.part_of(run) for part in list(self.parts)]
-            self._earlier = window.let_go(self._feed.ledger, run, blocks)
-            self._sampler.forget_before(self._earlier.until_ms)
 
-    @property
-    def _journal_remains(self) -> bool:
-        status = self._feed.ledger.status
-        return status.journaled and not status.more and not self._journal_dropped
+    def _shed(self) -> None:
+        """Lets go of the old jobs in the last picture saved, once the history has taken it."""
+        if (run := self._crowded) is None:
+            return
+        if not self.saver.idle:
+            if not (self.saver.failing and window.is_over(run, window.MOST_UNSAVED_JOBS)):
+                return
+            self._feed.note("The history was down for so long that it lacks some old jobs.")
+        blocks = [part.part_of(run) for part in list(self.parts)]
+        self._crowded, self._earlier = None, window.let_go(self._feed.ledger, run, blocks)
+        self._sampler.forget_before(self._earlier.until_ms)
 
     def _drop_journal(self) -> None:
-        if self._journal_remains:
+        """The plugin's journal can go once the history has all that it held."""
+        status = self._feed.ledger.status
+        remains = status.journaled and not status.more and not self._journal_dropped
+        if remains and self.saver.wait(0 if self.saver.failing else _OUTAGE_WAIT_SECONDS):
             self._journal_dropped = True
             with harmless("could not remove the plugin's journal"):
                 self.link.request("stored")
@@ -225,8 +227,7 @@ class Recording:
         run = dataclasses.replace(run, info=replace(run.info, end_ms=end_ms, ended_by=ended_by))
         self._save(run, final=True)
         if not feed.behind:
-            if self._journal_remains and self.saver.wait(_OUTAGE_WAIT_SECONDS):
-                self._drop_journal()
+            self._drop_journal()
             with harmless("could not remove its listener"):
                 self.link.request("close")
         with harmless("could not remove its notebook hooks"):

@@ -26,5 +26,6 @@ def let_go(ledger: Ledger, run: Run, blocks: Iterable[Run]) -> Earlier:
     )
     job_ids = {job.job_id for job in run.jobs if job.end_ms and job.end_ms <= until_ms}
     ledger.forget(job_ids, until_ms)
-    of_blocks = {block.run_id: fold(block, job_ids, until_ms) for block in blocks}
+    older = (block for block in blocks if block.info.start_ms <= until_ms)
+    of_blocks = {block.run_id: fold(block, job_ids, until_ms) for block in older}
     return replace(fold(run, job_ids, until_ms), blocks=of_blocks)

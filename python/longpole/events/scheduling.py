@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import lru_cache
 
 import msgspec
@@ -22,7 +23,7 @@ from longpole.model.task_columns import (
     UNKNOWN,
     Ints,
 )
-from longpole.model.tasks import Tasks, TaskTable, packed_keys, unpacked_keys
+from longpole.model.tasks import Tasks, TaskTable, packed_keys, run_starts, unpacked_keys
 
 _RDD_KIND = re.compile(r"[A-Z]\w*RDD\d?")
 _TASK_ID, _STAGE_ID, _ATTEMPT, _LAUNCH = range(4)
@@ -35,6 +36,15 @@ def _scope_name(scope: str) -> str:
 
 def _optional_int(text: str | None) -> int | None:
     return int(text) if text and text.isdecimal() and len(text) < 19 else None
+
+
+def _first_launches(rows: Ints) -> Iterator[tuple[StageKey, int]]:
+    """Of each stage that these tasks belong to."""
+    keys = packed_keys(rows[_STAGE_ID], rows[_ATTEMPT])
+    order = keys.argsort(kind="stable")
+    starts = run_starts(keys[order])
+    launches = np.minimum.reduceat(rows[_LAUNCH][order], starts).tolist()
+    return zip(unpacked_keys(keys[order[starts]]), launches, strict=True)
 
 
 class Scheduling:
@@ -148,18 +158,14 @@ class Scheduling:
     def add_tasks(self, starts: Ints, ends: Ints) -> None:
         """Both have a row for each column. A start must come no later than its end."""
         if starts.size:
-            order = np.argsort(starts[_LAUNCH], kind="stable")
-            keys = packed_keys(starts[_STAGE_ID], starts[_ATTEMPT])[order]
-            keys, first = np.unique(keys, return_index=True)
-            launches = starts[_LAUNCH][order[first]].tolist()
-            for key, launch in zip(unpacked_keys(keys), launches, strict=True):
+            for key, launch in _first_launches(starts):
                 stage = self._stage(key)
                 if stage.first_launch_ms is None or launch < stage.first_launch_ms:
                     self.stages[key] = replace(stage, first_launch_ms=launch)
             self._running = np.concatenate([self._running, starts], axis=1)
         if ends.size:
             ends[len(FACT_COLUMNS) :, ends[POSITION["reason"]] == RESUBMITTED] = UNKNOWN
-            for key in unpacked_keys(np.unique(packed_keys(ends[_STAGE_ID], ends[_ATTEMPT]))):
+            for key, _ in _first_launches(ends):
                 self._stage(key)
             self._running = self._running[:, ~np.isin(self._running[_TASK_ID], ends[_TASK_ID])]
             self.tasks.append(ends)

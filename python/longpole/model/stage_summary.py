@@ -1,14 +1,14 @@
 """The one place where task rows become a stage's counts, sums and quantiles."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 
 from longpole.model.records import Stage, StageKey
-from longpole.model.task_columns import FAILED, KILLED, SUCCEEDED, SUCCESS, Ints
-from longpole.model.tasks import Tasks, unpacked_keys
+from longpole.model.task_columns import FAILED, KILLED, SUCCEEDED, SUCCESS, UNKNOWN, Ints
+from longpole.model.tasks import Tasks, in_groups, run_starts, unpacked_keys
 
 # Stage field: task column.
 _SUMS = {
@@ -46,20 +46,19 @@ _QUANTILES = {
     "read_bytes": {"median_task_bytes": 50, "max_task_bytes": 100},
     "read_records": {"median_task_records": 50, "max_task_records": 100},
 }
-_ROWS_AT_ONCE = 262_144
 _OVERDUE_FACTOR = 3
 _OVERDUE_MARGIN_MS = 1000
+_RANKED_FIELDS = (*(name for percents in _QUANTILES.values() for name in percents), "tail_ms")
 
-Fields = dict[StageKey, dict[str, Any]]
+# By Stage field, a value for each stage. Negative is unknown.
+Fields = dict[str, Ints]
 
 
 def summarized(stages: Sequence[Stage], tasks: Tasks) -> list[Stage]:
     """The stages, with every field that their ended tasks determine."""
     tasks = tasks.of_stages(stage.key for stage in stages)
-    fields = _totals(tasks)
-    for keys in _groups(fields):
-        _add_quantiles(tasks.of_stages(keys), fields)
-    return [_with(stage, fields.get(stage.key, {})) for stage in stages]
+    measured = _measured(tasks) if len(tasks) else {}
+    return [_with(stage, measured.get(stage.key, {})) for stage in stages]
 
 
 def with_running(stage: Stage, ages_ms: Sequence[int]) -> Stage:
@@ -73,40 +72,49 @@ def with_running(stage: Stage, ages_ms: Sequence[int]) -> Stage:
     )
 
 
+def _measured(tasks: Tasks) -> dict[StageKey, dict[str, Any]]:
+    keys, fields = _totals(tasks)
+    fields |= {name: np.full(len(keys), UNKNOWN) for name in _RANKED_FIELDS}
+    for group in in_groups(np.sum([fields[name] for name in _COUNTS], axis=0).tolist()):
+        _add_quantiles(tasks.of_keys(keys[group]), keys, fields)
+    table = np.array(list(fields.values())).T
+    rows = table.astype(object)
+    rows[table < 0] = None
+    named = (dict(zip(fields, row, strict=True)) for row in rows.tolist())
+    return dict(zip(unpacked_keys(keys), named, strict=True))
+
+
 def _with(stage: Stage, fields: dict[str, Any]) -> Stage:
-    launches = (fields.pop("first_launch_ms", None), stage.first_launch_ms)
-    fields |= {name: fields[name] or 0 for name in _AS_IN_SPARKS_UI if name in fields}
-    first = min((at for at in launches if at is not None), default=None)
+    first = fields.get("first_launch_ms")
+    if first is None or (stage.first_launch_ms is not None and stage.first_launch_ms < first):
+        fields["first_launch_ms"] = first = stage.first_launch_ms
     end = stage.completed_ms
-    duration = None if first is None or end is None else max(end - first, 0)
-    return replace(stage, first_launch_ms=first, duration_ms=duration, **fields)
+    fields["duration_ms"] = None if first is None or end is None else max(end - first, 0)
+    return replace(stage, **fields)
 
 
-def _starts(keys: Ints) -> Ints:
-    return np.flatnonzero(np.diff(keys, prepend=-1))
+def _totals(tasks: Tasks) -> tuple[Ints, Fields]:
+    """The stages' packed keys in order, and their counts and sums."""
+    pieces = np.concatenate([_partial_totals(batch) for batch in tasks.batches()], axis=1)
+    keys, launches, *sums = pieces[:, pieces[0].argsort()]
+    starts = run_starts(keys)
+    fields = {name: _known_sums(n, starts) for name, n in zip(ADDITIVE_FIELDS, sums, strict=True)}
+    fields |= {name: fields[name].clip(0) for name in _AS_IN_SPARKS_UI}
+    return keys[starts], fields | {"first_launch_ms": np.minimum.reduceat(launches, starts)}
 
 
-def _totals(tasks: Tasks) -> Fields:
-    totals: Fields = {}
-    for batch in tasks.batches():
-        keys = batch.stage_keys()
-        starts = _starts(keys)
-        outcome = batch["outcome"]
-        sums = [np.add.reduceat(outcome == o, starts, dtype=np.int64) for o in _COUNTS.values()]
-        sums += (_known_sums(batch[column], starts) for column in _SUMS.values())
-        launches = np.minimum.reduceat(batch["launch_ms"], starts).tolist()
-        rows = np.array(sums).T.tolist()
-        for key, row, launch in zip(unpacked_keys(keys[starts]), rows, launches, strict=True):
-            found = {
-                name: None if n < 0 else n for name, n in zip(ADDITIVE_FIELDS, row, strict=True)
-            }
-            total = totals.setdefault(key, found)
-            if total is not found:
-                for name, value in found.items():
-                    if value is not None:
-                        total[name] = value + (total[name] or 0)
-            total["first_launch_ms"] = min(launch, total.get("first_launch_ms") or launch)
-    return totals
+def _partial_totals(batch: Tasks) -> Ints:
+    """A column for each run of one stage's rows: its key, its first launch and its sums."""
+    keys, outcome = batch.stage_keys(), batch["outcome"]
+    starts = run_starts(keys)
+    return np.array(
+        [
+            keys[starts],
+            np.minimum.reduceat(batch["launch_ms"], starts),
+            *(np.add.reduceat(outcome == o, starts, dtype=np.int64) for o in _COUNTS.values()),
+            *(_known_sums(batch[column], starts) for column in _SUMS.values()),
+        ]
+    )
 
 
 def _known_sums(values: Ints, starts: Ints) -> Ints:
@@ -114,25 +122,10 @@ def _known_sums(values: Ints, starts: Ints) -> Ints:
     if values.min() >= 0:
         return np.add.reduceat(values, starts)
     measured = np.maximum.reduceat(values, starts) >= 0
-    return np.where(measured, np.add.reduceat(np.maximum(values, 0), starts), -1)
+    return np.where(measured, np.add.reduceat(np.maximum(values, 0), starts), UNKNOWN)
 
 
-def _groups(fields: Fields) -> Iterator[list[StageKey]]:
-    """Small stages are worked on together for speed, and huge ones alone for memory."""
-    group: list[StageKey] = []
-    rows = 0
-    for key, counts in fields.items():
-        size = sum(counts[name] for name in _COUNTS)
-        if group and rows + size > _ROWS_AT_ONCE:
-            yield group
-            group, rows = [], 0
-        group.append(key)
-        rows += size
-    if group:
-        yield group
-
-
-def _add_quantiles(tasks: Tasks, fields: Fields) -> None:
+def _add_quantiles(tasks: Tasks, all_keys: Ints, fields: Fields) -> None:
     wanted = tasks["reason"] == SUCCESS
     keys = tasks.stage_keys()[wanted]
     if not len(keys):
@@ -141,30 +134,27 @@ def _add_quantiles(tasks: Tasks, fields: Fields) -> None:
     if (keys[1:] < keys[:-1]).any():
         order = np.argsort(keys, kind="stable")
         rows, keys = np.flatnonzero(wanted)[order], keys[order]
-    starts = _starts(keys)
+    starts = run_starts(keys)
     counts = np.diff(starts, append=len(keys))
-    stage_keys = unpacked_keys(keys[starts])
+    stages = all_keys.searchsorted(keys[starts])
     del keys
 
-    found: dict[str, Ints] = {}
     for column, percents in _QUANTILES.items():
-        ranked = _sorted_within(tasks[column][rows], counts)
+        ranked = _sorted_within(tasks[column][rows], starts, counts)
         for name, percent in percents.items():
-            found[name] = ranked[starts + np.minimum(counts * percent // 100, counts - 1)]
+            fields[name][stages] = ranked[starts + np.minimum(counts * percent // 100, counts - 1)]
     slot, launch = tasks["slot_ms"][rows], tasks["launch_ms"][rows]
-    median = _sorted_within(slot.copy(), counts)[starts + counts // 2]
+    median = _sorted_within(slot.copy(), starts, counts)[starts + counts // 2]
     last_end = np.maximum.reduceat(launch + slot, starts)
     launch += np.minimum(slot, np.repeat(median, counts), out=slot)
-    found["tail_ms"] = last_end - np.maximum.reduceat(launch, starts)
-
-    for name, values in found.items():
-        for key, value in zip(stage_keys, values.tolist(), strict=True):
-            fields[key][name] = None if value < 0 else value
+    fields["tail_ms"][stages] = last_end - np.maximum.reduceat(launch, starts)
 
 
-def _sorted_within(values: Ints, counts: Ints) -> Ints:
-    """Sorts each run of `counts` values. May reuse `values`."""
-    if len(counts) == 1:
-        values.sort()
-        return values
-    return values[np.lexsort((values, np.repeat(np.arange(len(counts)), counts)))]
+def _sorted_within(values: Ints, starts: Ints, counts: Ints) -> Ints:
+    """Sorts each stage's values in place. Lifted above the stage before, all take one sort."""
+    heights = np.maximum.reduceat(values, starts) - UNKNOWN + 1
+    lifts = np.repeat(heights.cumsum() - heights, counts) if len(starts) > 1 else 0
+    values += lifts
+    values.sort()
+    values -= lifts
+    return values

@@ -6,7 +6,7 @@ every driver and every command a fifth of a second.
 
 from collections.abc import Sequence
 from functools import cache
-from itertools import chain, pairwise
+from itertools import accumulate, chain, pairwise
 from operator import attrgetter
 from typing import Any, TypeVar
 
@@ -55,16 +55,15 @@ def _arrow_type(kind: inspect.Type) -> pa.DataType:
 
 def records_to_arrow(records: Sequence[Any], kind: type[msgspec.Struct]) -> pa.Table:
     schema = schema_of(kind)
-    return pa.Table.from_arrays(_field_arrays(records, schema), schema=schema)
-
-
-def _field_arrays(records: Sequence[Any], fields: Any) -> list[pa.Array]:
-    return [array_of(list(map(attrgetter(field.name), records)), field.type) for field in fields]
+    arrays = [array_of(list(map(attrgetter(field.name), records)), field.type) for field in schema]
+    return pa.Table.from_arrays(arrays, schema=schema)
 
 
 def array_of(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
     """Python values as an Arrow array. Only scalars and records may be None."""
-    present = np.array([value is not None for value in values], dtype=bool)
+    present = None
+    if None in values:
+        present = np.array([value is not None for value in values], dtype=bool)
     children = None
     if pa.types.is_struct(kind):
         children = [
@@ -91,22 +90,18 @@ def array_of(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
         buffers = [_bitmap(np.array(values, dtype=bool))]
     else:
         dtype = np.int64 if pa.types.is_integer(kind) else np.float64
-        buffers = [pa.py_buffer(np.array([value or 0 for value in values], dtype=dtype))]
-    return pa.Array.from_buffers(
-        kind, len(values), [_validity(present), *buffers], children=children
-    )
+        numbers = values if present is None else [value or 0 for value in values]
+        buffers = [pa.py_buffer(np.fromiter(numbers, dtype, len(values)))]
+    validity = None if present is None else _bitmap(present)
+    return pa.Array.from_buffers(kind, len(values), [validity, *buffers], children=children)
 
 
 def _offsets(values: Sequence[Any]) -> pa.Buffer:
-    return pa.py_buffer(np.cumsum([0, *map(len, values)], dtype=np.int32))
+    return pa.py_buffer(np.fromiter(accumulate(map(len, values), initial=0), np.int32))
 
 
 def _bitmap(bits: NDArray[np.bool_]) -> pa.Buffer:
     return pa.py_buffer(np.packbits(bits, bitorder="little"))
-
-
-def _validity(present: NDArray[np.bool_]) -> pa.Buffer | None:
-    return None if present.all() else _bitmap(present)
 
 
 def records_from_arrow(table: pa.Table, kind: type[R]) -> list[R]:
@@ -164,7 +159,8 @@ def tasks_to_arrow(tasks: Tasks) -> pa.Table:
 
 
 def _ints(values: Ints) -> pa.Array:
-    buffers = [_validity(values != UNKNOWN), pa.py_buffer(values)]
+    present = values != UNKNOWN
+    buffers = [None if present.all() else _bitmap(present), pa.py_buffer(values)]
     return pa.Array.from_buffers(pa.int64(), len(values), buffers)
 
 

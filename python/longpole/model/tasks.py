@@ -1,15 +1,18 @@
 """Every task attempt of a run, readable by stage and by column, in bounded memory."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from longpole.model.records import StageKey
 from longpole.model.spool import Receipt, Spool
 from longpole.model.task_columns import COLUMNS, DERIVED, POSITION, Ints, Texts
 
 _CHUNK_ROWS = 16_384
+_ROWS_AT_ONCE = 262_144
 _ATTEMPT_BITS = 20
 
 
@@ -20,6 +23,25 @@ def packed_keys(stage_ids: Ints, attempts: Ints) -> Ints:
 
 def unpacked_keys(packed: Ints) -> list[StageKey]:
     return [divmod(key, 1 << _ATTEMPT_BITS) for key in packed.tolist()]
+
+
+def run_starts(keys: Ints) -> Ints:
+    """Where each run of equal keys begins."""
+    changes = np.ones(len(keys), bool)
+    np.not_equal(keys[1:], keys[:-1], out=changes[1:])
+    return np.flatnonzero(changes)
+
+
+def in_groups(task_counts: Sequence[int]) -> Iterator[slice]:
+    """Small stages are read together for speed, and huge ones alone for memory."""
+    first = rows = 0
+    for at, count in enumerate(task_counts):
+        if rows and rows + count > _ROWS_AT_ONCE:
+            yield slice(first, at)
+            first, rows = at, 0
+        rows += count
+    if task_counts:
+        yield slice(first, len(task_counts))
 
 
 class _Narrowed(NamedTuple):
@@ -38,7 +60,7 @@ class _Chunk:
         if (keys[1:] < keys[:-1]).any():
             order = np.argsort(keys, kind="stable")
             columns, keys = columns[:, order], keys[order]
-        starts = np.flatnonzero(np.diff(keys, prepend=-1))
+        starts = run_starts(keys)
         self.first_row = first_row
         self.keys = keys[starts]
         self.key_range = range(int(keys[0]), int(keys[-1]) + 1)
@@ -47,6 +69,10 @@ class _Chunk:
         self._spool = spool
         self._wide = None if spool else columns
         self._narrow = [self._narrowed(column, spool) for column in columns] if spool else []
+
+    def among(self, wanted: Ints) -> NDArray[np.bool_]:
+        """Which of its stages have one of these sorted keys."""
+        return wanted.searchsorted(self.keys, "right") > wanted.searchsorted(self.keys)
 
     @staticmethod
     def _narrowed(column: Ints, spool: Spool) -> _Narrowed:
@@ -65,8 +91,7 @@ class _Chunk:
             return
         assert self._spool is not None
         data = self._spool.get(receipt, start * dtype.itemsize, stop * dtype.itemsize)
-        out[:] = np.frombuffer(data, dtype)
-        out += base
+        np.add(np.frombuffer(data, dtype), base, out, dtype=np.int64, casting="unsafe")
 
 
 class _Slice(NamedTuple):
@@ -122,10 +147,13 @@ class Tasks:
         return Tasks([*self._slices, *other._slices], other.texts)
 
     def of_stages(self, keys: Iterable[StageKey], invert: bool = False) -> "Tasks":
-        wanted = _pack(keys)
+        return self.of_keys(_pack(keys), invert)
+
+    def of_keys(self, wanted: Ints, invert: bool = False) -> "Tasks":
+        """The same, for sorted `packed_keys`."""
         found: list[_Slice] = []
         for chunk, start, stop in self._slices:
-            chosen = np.isin(chunk.keys, wanted, invert=invert).astype(np.int8)
+            chosen = (chunk.among(wanted) != invert).astype(np.int8)
             edges = np.flatnonzero(np.diff(chosen, prepend=0, append=0))
             runs = chunk.bounds[edges].clip(start, stop).reshape(-1, 2).tolist()
             found += (_Slice(chunk, low, high) for low, high in runs if low < high)
@@ -170,8 +198,8 @@ class Tasks:
 
 
 def _pack(keys: Iterable[StageKey]) -> Ints:
-    pairs = np.array(list(keys), dtype=np.int64).reshape(-1, 2)
-    return packed_keys(pairs[:, 0], pairs[:, 1])
+    pairs = np.fromiter(chain.from_iterable(keys), np.int64)
+    return np.sort(packed_keys(pairs[::2], pairs[1::2]))
 
 
 class TaskTable:
@@ -184,12 +212,16 @@ class TaskTable:
         self._sealed_rows = 0
         self._open: list[Ints] = []
 
+    def __len__(self) -> int:
+        """Every row that was ever added."""
+        return self._sealed_rows + sum(part.shape[1] for part in self._open)
+
     def append(self, columns: Ints) -> None:
         """Adds tasks, given as an array with one row for each of `COLUMNS`."""
         assert len(columns) == len(COLUMNS)
         if columns.size:
             self._open.append(columns)
-        if sum(part.shape[1] for part in self._open) >= _CHUNK_ROWS:
+        if len(self) - self._sealed_rows >= _CHUNK_ROWS:
             self._sealed.append(self._open_slice(self._spool))
             self._sealed_rows += self._sealed[-1].stop
             self._open = []
@@ -197,7 +229,7 @@ class TaskTable:
     def keep_only(self, keys: Iterable[StageKey]) -> None:
         """Frees the chunks that hold no task of these stages, and in time their spool."""
         wanted = _pack(keys)
-        kept = [piece for piece in self._sealed if np.isin(piece.chunk.keys, wanted).any()]
+        kept = [piece for piece in self._sealed if piece.chunk.among(wanted).any()]
         if len(kept) < len(self._sealed):
             self._sealed, self._spool = kept, Spool()
 

@@ -10,7 +10,6 @@ from longpole.analysis.identity import is_incidental, stage_operators, stage_sig
 from longpole.model.records import Operator, Record, Stage
 from longpole.model.run import Run
 
-_PYTHON = re.compile(r"Python|Pandas|InArrow")
 _REREADS = re.compile(r"InMemory|ExistingRDD")
 _LEAST_SKEW = 1.5
 _SKEWS_KEPT = 12
@@ -87,10 +86,6 @@ def source_sizes(run: Run) -> tuple[int | None, int | None]:
 def _is_source(operator: Operator) -> bool:
     reads = "Scan" in operator.name or operator.name == "Range"
     return reads and not _REREADS.search(operator.name) and operator.format != "existingrdd"
-
-
-def runs_python(stage: Stage) -> bool:
-    return any(map(_PYTHON.search, stage.scopes + stage.rdd_kinds))
 
 
 def skews(run: Run) -> tuple[Skew, ...]:

@@ -7,9 +7,10 @@ from functools import partial
 from longpole import units
 from longpole.analysis.causes import unit_costs
 from longpole.analysis.causes.inquiry import Inquiry
-from longpole.analysis.causes.query_plan import QueryPlan, is_python, is_shuffle
+from longpole.analysis.causes.query_plan import QueryPlan, is_shuffle
 from longpole.analysis.causes.suspect import Account, Step, Suspect
 from longpole.analysis.causes.wording import listed, named
+from longpole.analysis.identity import is_python
 from longpole.model.records import Cache, Operator, Stage
 
 # By the number of different actions that share the work: what the repeats must take to be told.

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from longpole.analysis.causes.finding import Unchecked
-from longpole.analysis.causes.inquiry import Inquiry, runs_python
+from longpole.analysis.causes.inquiry import Inquiry
+from longpole.analysis.identity import runs_python
 
 
 def unchecked(inquiry: Inquiry) -> Iterator[Unchecked]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from longpole import units
+from longpole.analysis.baseline import stages_by
 from longpole.analysis.causes.inquiry import Inquiry
 from longpole.analysis.causes.suspect import Account, Step, Suspect
 from longpole.analysis.identity import stage_signature
@@ -195,14 +196,14 @@ def action_loops(inquiry: Inquiry) -> Iterator[Suspect]:
     for job in run.jobs:
         if job.end_ms and job.end_ms - job.start_ms < _SHORT_ACTION_MS and not job.stream_id:
             loops[job.call_site].append(job)
+    of_job = stages_by(run, "job_id")
     for call_site, jobs in loops.items():
         actions = len({-job.job_id - 1 if job.query_id is None else job.query_id for job in jobs})
         if actions < _LOOP_ACTIONS:
             continue
         gaps = (gap for job in jobs for gap in inquiry.gaps_before_job.get(job.job_id, ()))
         cut = [(gap.start_ms, gap.end_ms) for gap in gaps if gap.ms <= _ROUTINE_MS]
-        job_ids = {job.job_id for job in jobs}
-        stages = [stage for stage in run.stages if stage.job_id in job_ids and stage.duration_ms]
+        stages = [stage for job in jobs for stage in of_job[job.job_id] if stage.duration_ms]
         idle_ms = sum(end - start for start, end in cut)
         running_ms = sum(stage.duration_ms or 0 for stage in stages)
         work_ms = sum(stage.task_time_ms or 0 for stage in stages) / (inquiry.replay.slots or 1)

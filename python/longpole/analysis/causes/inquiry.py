@@ -8,10 +8,10 @@ from typing import TypeVar
 import numpy as np
 
 from longpole.analysis.baseline import elapsed_ms
-from longpole.analysis.causes.query_plan import QueryPlan, is_python, is_shuffle
+from longpole.analysis.causes.query_plan import QueryPlan, is_shuffle
 from longpole.analysis.causes.spark_settings import Settings
 from longpole.analysis.causes.suspect import Account, Suspect
-from longpole.analysis.identity import stage_operators, stage_signature
+from longpole.analysis.identity import runs_python, stage_operators, stage_signature
 from longpole.analysis.simulation.replay import Change, Replay
 from longpole.analysis.timing.gaps import Gap, driver_gaps
 from longpole.analysis.timing.locations import Locator
@@ -30,10 +30,6 @@ _READERS = ("load", "parquet", "orc", "json", "csv", "text", "table", "sql")
 _SHELLS = ("Spark shell", "PySparkShell", "Databricks Shell", "Thrift JDBC/ODBC Server", "Zeppelin")
 
 Item = TypeVar("Item", Gap, Stage)
-
-
-def runs_python(stage: Stage) -> bool:
-    return "PythonRDD" in stage.rdd_kinds or any(map(is_python, stage.scopes))
 
 
 def reads_metadata(stage: Stage) -> bool:
@@ -217,17 +213,13 @@ class Inquiry:
         subject: str | None = None,
     ) -> Suspect:
         """A fault that adds so much task time to each of these stages, evenly over its tasks."""
-        shares = {s.key: min(ms / (s.slot_time_ms or 1), 0.99) for s, ms in savings.items()}
-        worst = max(savings, key=savings.__getitem__)
-        return Suspect(
-            cause,
-            kind,
-            worst,
-            Change(scaled={key: 1 - share for key, share in shares.items()}),
-            sum(shares[stage.key] * elapsed_ms(self.run, stage) for stage in savings),
-            explain,
-            subject=subject,
-        )
+        factors, estimate_ms = {}, 0.0
+        for stage, ms in savings.items():
+            share = min(ms / (stage.slot_time_ms or 1), 0.99)
+            factors[stage.key] = 1 - share
+            estimate_ms += share * elapsed_ms(self.run, stage)
+        worst, change = max(savings, key=savings.__getitem__), Change(scaled=factors)
+        return Suspect(cause, kind, worst, change, estimate_ms, explain, subject=subject)
 
 
 def even_tasks(stage: Stage, count: int, total_ms: float) -> Change:

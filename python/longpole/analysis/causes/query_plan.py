@@ -11,16 +11,11 @@ ROWS = "number of output rows"
 _SHUFFLES = frozenset(
     ("Exchange", "ShuffleExchange", "TungstenExchange", "GpuColumnarExchange", "CometExchange")
 )
-_PYTHON = re.compile(r"Python|Pandas|InArrow")
 _KEYED = re.compile(r"Join|Agg|Window")
 
 
 def is_shuffle(operator: Operator) -> bool:
     return operator.name in _SHUFFLES
-
-
-def is_python(name: str) -> bool:
-    return _PYTHON.search(name) is not None
 
 
 def is_file_scan(operator: Operator) -> bool:

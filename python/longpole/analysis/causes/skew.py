@@ -6,13 +6,14 @@ from functools import partial
 from longpole import units
 from longpole.analysis.causes import spark_settings as conf
 from longpole.analysis.causes.finding import TaskSample
-from longpole.analysis.causes.inquiry import Inquiry, even_tasks, runs_python
+from longpole.analysis.causes.inquiry import Inquiry, even_tasks
 from longpole.analysis.causes.joins import broadcast_step, splittable_sides
 from longpole.analysis.causes.partitioning import TASKS_PER_SLOT
 from longpole.analysis.causes.query_plan import QueryPlan, unique
 from longpole.analysis.causes.stragglers import explains
 from longpole.analysis.causes.suspect import Account, Step, Suspect
 from longpole.analysis.causes.wording import listed, samples, spread, volume
+from longpole.analysis.identity import runs_python
 from longpole.analysis.timing.slots import held_ms
 from longpole.model.records import Operator, Stage
 

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from functools import partial
 
 from longpole import units
-from longpole.analysis.causes.inquiry import Inquiry, even_tasks, reads_metadata, runs_python
+from longpole.analysis.causes.inquiry import Inquiry, even_tasks, reads_metadata
 from longpole.analysis.causes.partitioning import SET_FOR_ALL, TASKS_PER_SLOT, Origin, origin_of
 from longpole.analysis.causes.spark_settings import DYNAMIC_ALLOCATION, MIB
 from longpole.analysis.causes.suspect import Account, Step, Suspect
 from longpole.analysis.causes.wording import spread, volume
+from longpole.analysis.identity import runs_python
 from longpole.model.records import Stage
 
 _FILLED = 0.8  # of the slots, over all waves

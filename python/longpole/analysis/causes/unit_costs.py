@@ -4,7 +4,7 @@ These are round figures for a current server core. A rule multiplies them by cou
 and never claims more than a share of the time that the stage really took.
 """
 
-from longpole.analysis.causes.inquiry import runs_python
+from longpole.analysis.identity import runs_python
 from longpole.model.records import Stage
 
 SHUFFLE_RECORD_MS = 100e-6  # to write one, and again to read it

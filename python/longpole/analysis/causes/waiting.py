@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from functools import partial
 
 from longpole import units
-from longpole.analysis.causes.inquiry import Inquiry, runs_python
+from longpole.analysis.causes.inquiry import Inquiry
 from longpole.analysis.causes.query_plan import unique
 from longpole.analysis.causes.spark_settings import KIB, MIB, Settings
 from longpole.analysis.causes.suspect import Account, Step, Suspect
 from longpole.analysis.causes.wording import named, spread
+from longpole.analysis.identity import runs_python
 from longpole.model.records import Stage
 
 _HIGH, _USUAL = 0.2, 0.05  # of task time

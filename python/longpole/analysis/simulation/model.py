@@ -5,13 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from longpole.analysis.simulation.scheduler import Outlines, Step, overlapping_ms, stage_ms
-from longpole.analysis.simulation.tasks import in_groups, task_lists
+from longpole.analysis.simulation.tasks import task_lists
 from longpole.analysis.simulation.warmup import warm_ups
 from longpole.analysis.timing.slots import slot_supply
 from longpole.analysis.timing.stage_graph import StageGraph, episodes, stage_graph
 from longpole.analysis.timing.steps import Floats
 from longpole.model.run import Run
 from longpole.model.task_columns import Ints
+from longpole.model.tasks import in_groups
 
 # One replay schedules about this many tasks singly. Other stages are estimated from outlines.
 TASK_BUDGET = 20_000
@@ -74,6 +75,7 @@ class Model:
             np.minimum.reduceat(graph.epoch.launched, self.first),
             np.maximum.reduceat(last_launch, self.first) + 1,
         )
+        self.recorded_widths: list[int] = self.widths(self._supplied).tolist()  # by stage
         self._warm_ups = warm_ups(run, graph, self.first, self._supplied.slots, self._tasks)
         self.recorded_workload = self.workload(self._supplied)
         self.simulated_ms = self.simulate(self._supplied, self.recorded_workload)
@@ -92,7 +94,7 @@ class Model:
         singly = np.isin(self.episode_of, by_worth[effort[by_worth].cumsum() <= TASK_BUDGET])
 
         outlines, launches, tasks = [], [], {}
-        for group in in_groups(stages):
+        for group in in_groups([stage.tasks_ended for stage in stages]):
             lists, last_launch = task_lists(run.tasks, stages[group])
             outlines.append(Outlines.of(lists))
             launches.append(last_launch)

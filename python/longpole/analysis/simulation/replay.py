@@ -15,7 +15,7 @@ from longpole.analysis.intervals import union
 from longpole.analysis.memo import per_run
 from longpole.analysis.simulation.model import TASK_BUDGET, Cluster, Model, Workload
 from longpole.analysis.simulation.scheduler import Outlines
-from longpole.analysis.simulation.tasks import TaskLists, in_groups, task_lists
+from longpole.analysis.simulation.tasks import TaskLists, task_lists
 from longpole.analysis.timing.gaps import driver_gaps
 from longpole.analysis.timing.slots import slot_supply
 from longpole.analysis.timing.stage_graph import stage_graph
@@ -23,6 +23,7 @@ from longpole.analysis.timing.steps import Steps
 from longpole.model.records import Interval, Stage, StageKey
 from longpole.model.run import Run
 from longpole.model.task_columns import Ints
+from longpole.model.tasks import in_groups
 
 
 class Change(Struct, frozen=True, kw_only=True):
@@ -81,7 +82,7 @@ class Replay:
         model = self._model
         if model is None or (at := model.position.get(key)) is None:
             return self.slots
-        return max(int(model.cluster().slots[model.episode_of[at]] / model.cpus[at] + 1e-9), 1)
+        return model.recorded_widths[at]
 
     def saved_ms(self, change: Change) -> int:
         """The wall clock that the change would save on the recorded cluster."""
@@ -127,7 +128,7 @@ class Replay:
     def _new_tasks(self, change: Change, model: Model) -> dict[int, Ints]:
         new = {key: np.asarray(ms, np.int64) for key, ms in change.replaced.items()}
         stages = [self._run.stage_by_key[key] for key in change.retimed]
-        for group in in_groups(stages):
+        for group in in_groups([stage.tasks_ended for stage in stages]):
             lists, _ = task_lists(self._run.tasks, stages[group], change.retimed)
             new.update(zip((stage.key for stage in stages[group]), lists.split(), strict=True))
         return {

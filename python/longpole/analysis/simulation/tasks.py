@@ -1,6 +1,6 @@
 """Each stage's tasks as the replay sees them: slot times, in the order of launch."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +8,8 @@ import numpy as np
 from longpole.analysis.timing.slots import running_ms
 from longpole.model.records import Stage, StageKey
 from longpole.model.task_columns import FAILED, RESUBMITTED, Ints
-from longpole.model.tasks import Tasks, packed_keys
+from longpole.model.tasks import Tasks, packed_keys, run_starts
 
-_ROWS_AT_ONCE = 262_144
 _ID_BITS = 40
 
 
@@ -29,25 +28,13 @@ class TaskLists(NamedTuple):
         return np.split(self.ms, self.starts[1:])
 
 
-def in_groups(stages: Sequence[Stage]) -> Iterator[slice]:
-    """Small stages are read together for speed, and huge ones alone for memory."""
-    first = rows = 0
-    for at, stage in enumerate(stages):
-        if rows and rows + stage.tasks_ended > _ROWS_AT_ONCE:
-            yield slice(first, at)
-            first, rows = at, 0
-        rows += stage.tasks_ended
-    if stages:
-        yield slice(first, len(stages))
-
-
 def task_lists(
     tasks: Tasks, stages: Sequence[Stage], retimed: Mapping[StageKey, Ints] | None = None
 ) -> tuple[TaskLists, Ints]:
     """Also when each stage launched its last task. `retimed` replaces every stage's slot times."""
-    tasks = tasks.of_stages(stage.key for stage in stages)
     keys = packed_keys(*np.array([stage.key for stage in stages], np.int64).T)
     by_key = keys.argsort()
+    tasks = tasks.of_keys(keys[by_key])
     deadlines = np.array([stage.completed_ms or 1 << 62 for stage in stages])
     last_launch = np.array([_last_launch(stage) for stage in stages])
 
@@ -56,7 +43,7 @@ def task_lists(
     for batch in tasks.batches():
         rows = slice(filled, filled := filled + len(batch))
         batch_keys, launches = batch.stage_keys(), batch["launch_ms"]
-        runs = np.flatnonzero(np.diff(batch_keys, prepend=-1))
+        runs = run_starts(batch_keys)
         run_owners = by_key[keys.searchsorted(batch_keys[runs], sorter=by_key)]
         np.maximum.at(last_launch, run_owners, np.maximum.reduceat(launches, runs))
         owners = np.repeat(run_owners, np.diff(runs, append=len(batch)))

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from longpole.analysis.identity import runs_python
 from longpole.analysis.timing.stage_graph import StageGraph
 from longpole.model.records import Stage
 from longpole.model.run import Run
@@ -57,7 +58,7 @@ def warm_ups(
             for at in opening:
                 stage = graph.stages[at]
                 if left > 0:
-                    cold = warmed[_runs_python(stage)] < min(width, len(tasks[at]))
+                    cold = warmed[runs_python(stage)] < min(width, len(tasks[at]))
                     ms = _warm_up_ms(run, stage, tasks[at], left)
                     seen += [ms] if ms <= (_MOST_MS if cold else _ROUTINE_MS) else []
                 left -= len(tasks[at])
@@ -65,7 +66,7 @@ def warm_ups(
                 found[episode] = WarmUp(opening, width, max(seen))
         for stage in graph.stages[members.start : members.stop]:
             if min(width, stage.tasks_ended) > min(warmed.values()):
-                python = _runs_python(stage)
+                python = runs_python(stage)
                 warmed[python] = max(warmed[python], min(width, stage.tasks_ended))
     return found
 
@@ -76,12 +77,6 @@ def _warm_up_ms(run: Run, stage: Stage, tasks: list[float], first_wave: int) -> 
         return min((stage.deserialize_ms or 0) / len(tasks), *tasks)
     excess = _excess_ms(tasks[:first_wave], tasks[first_wave:])
     return excess if excess >= _NOTICEABLE_MS and _read_as_much(run, stage, first_wave) else 0
-
-
-def _runs_python(stage: Stage) -> bool:
-    return "PythonRDD" in stage.rdd_kinds or any(
-        "Python" in scope or "Pandas" in scope for scope in stage.scopes
-    )
 
 
 def _excess_ms(first_wave: Sequence[float], later: Sequence[float]) -> float:
