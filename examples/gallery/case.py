@@ -24,6 +24,7 @@ _MODULES = (
     "plans",
     "reuse",
     "held_out",
+    "long_runs",
 )
 _CASES: dict[str, "Case"] = {}
 

@@ -89,8 +89,10 @@ def record(folder, suites, slots):
         with session(local, folder) as spark:
             for table in TPCH_TABLES:
                 spark.read.parquet(str(tpch(folder) / f"{table}.parquet")).createTempView(table)
+            # Until the code is compiled, the JIT compiler takes the second core from the tasks.
+            for job, _ in chosen * 3:
+                job(spark)
             for job, entry in chosen:
-                job(spark)  # or the JIT compiler would take the second core
                 timed(spark, job, entry)
 
 
@@ -98,7 +100,7 @@ def tpch(folder):
     data = folder / "tpch"
     if not data.exists():
         program = Path(sys.executable).with_name("tpchgen-cli")
-        options = ["--scale-factor", "0.3", "--row-group-bytes", "2000000"]
+        options = ["--scale-factor", "1", "--row-group-bytes", "2000000"]
         tables = ["--tables", ",".join(TPCH_TABLES), "--output-dir", data]
         subprocess.run([program, "parquet", "--quiet", *options, *tables], check=True)
     return data

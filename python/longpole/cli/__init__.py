@@ -1,5 +1,7 @@
 """The `longpole` command."""
 
+import atexit
+import gc
 import os
 import sys
 from importlib import import_module
@@ -55,6 +57,9 @@ def longpole(history: str | None) -> None:
 
 
 def main() -> None:
+    # A run is very many objects without cycles, so looking for cycles only slows a command.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         longpole(prog_name="longpole")
     except LongpoleError as error:

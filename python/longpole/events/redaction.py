@@ -35,6 +35,11 @@ def pattern(kind: str) -> re.Pattern[str]:
     return _patterns(kind)[0]
 
 
+@lru_cache(maxsize=256)
+def _without_literals(text: str) -> str:
+    return pattern("literal").sub("?", text) if pattern("sql").search(text[:_KEPT_CHARS]) else text
+
+
 def _user_patterns(config: Mapping[str, str], keys: Iterable[str]) -> list[re.Pattern[str]]:
     return [_from_java(config[key]) for key in keys if config.get(key) not in (None, "", MASK)]
 
@@ -79,9 +84,7 @@ class Redactor:
 
     def description(self, text: str | None) -> str | None:
         """spark-sql and the Thrift server describe a job by its SQL, literals and all."""
-        if text and pattern("sql").search(text[:_KEPT_CHARS]):
-            text = pattern("literal").sub("?", text[:_READ_CHARS])
-        return self.text(text)
+        return self.text(text and _without_literals(text[:_READ_CHARS]))
 
     def error(self, message: str | None) -> str | None:
         """The headline of a failure. The rest quotes source code, SQL and plans."""
