@@ -9,11 +9,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from longpole import units
-from longpole.analysis.across_runs.measures import MEASURES, PARALLELISM, sentence
+from longpole.analysis.across_runs.measures import MEASURES, PARALLELISM
 from longpole.analysis.across_runs.verdicts import BudgetResult
 from longpole.analysis.summary import RunSummary
 from longpole.errors import LongpoleError
 from longpole.model.spark_values import parse_bytes
+from longpole.periods import period_ms
 
 Limit = str | float | timedelta
 
@@ -65,22 +66,13 @@ def _parse(name: str, limit: Limit) -> Budget:
     elif unit == "bytes" and (scale := parse_bytes(f"1{suffix}")):
         amount = float(number) * scale
     elif unit == "ms":
-        amount = _milliseconds(text) if not found or float(number) else 0
+        amount = period_ms(text) if not found or float(number) else 0
     if amount is None:
         raise LongpoleError(
             f"the {name} budget must be like {_EXAMPLES.get(unit, '5')}, or +10% of the baseline, "
             f"not {text!r}"
         )
     return Budget(f"{name}={text}", metric, amount, relative=bool(plus))
-
-
-def _milliseconds(text: str) -> int | None:
-    from longpole.predicting import deadline_ms
-
-    try:
-        return deadline_ms(text)
-    except LongpoleError:
-        return None
 
 
 def hold_to(budget: Budget, run: RunSummary, baseline: Sequence[RunSummary]) -> BudgetResult:
@@ -100,8 +92,8 @@ def hold_to(budget: Budget, run: RunSummary, baseline: Sequence[RunSummary]) -> 
     )
     if value is None or limit is None:
         lack = "was not measured" if value is None else "has no baseline yet"
-        return replace(result, text=f"{sentence(label)} {lack} ({budget.text}).")
-    told = f"{sentence(label)} {units.quantity(value, unit)} is"
+        return replace(result, text=f"{units.capitalized(label)} {lack} ({budget.text}).")
+    told = f"{units.capitalized(label)} {units.quantity(value, unit)} is"
     allowed = f"the budget of {units.quantity(limit, unit)} ({budget.text})"
     if value > limit:
         return replace(result, status="broken", text=f"{told} over {allowed}.")

@@ -18,13 +18,13 @@ from longpole.eventlog.layouts import Log, group_logs, unpacked
 from longpole.eventlog.reader import NotALogError, read_run
 from longpole.events.redaction import Redactor
 from longpole.model.run import Run
+from longpole.settings import PathOrUri
 from longpole.store.catalog import Catalog
 from longpole.store.format import RunRow
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-Location = str | os.PathLike[str]
 Status = Literal["imported", "replaced", "unchanged", "skipped", "failed"]
 
 # A driver that has been heard from since then may still be writing its own run.
@@ -45,10 +45,10 @@ class Imported(Struct, frozen=True, kw_only=True):
 
 
 def import_logs(
-    sources: Location | Iterable[Location],
+    sources: PathOrUri | Iterable[PathOrUri],
     *,
     name: str | None = None,
-    history: Location | None = None,
+    history: PathOrUri | None = None,
     spark: SparkSession | None = None,
 ) -> list[Imported]:
     """Adds every application that `sources` hold to the history, and says what became of each.
@@ -64,7 +64,7 @@ def import_logs(
     return results
 
 
-def find_logs(sources: Iterable[Location]) -> tuple[list[Log], list[Imported]]:
+def find_logs(sources: Iterable[PathOrUri]) -> tuple[list[Log], list[Imported]]:
     """The logs, and the sources that gave none. Parts that a shell listed one by one are joined."""
     files: list[File] = []
     failures = []

@@ -18,10 +18,10 @@ from longpole.analysis.across_runs.shifts import shifts
 from longpole.analysis.across_runs.verdicts import Check, Difference, History, Standing
 from longpole.analysis.summary import RunSummary, fingerprinted, summarize
 from longpole.budgets import Limit, hold_to, parse_budgets
-from longpole.clock import now_ms
 from longpole.errors import LongpoleError
 from longpole.model.run import Run
-from longpole.settings import checked_goal, history_location
+from longpole.periods import moment_ago
+from longpole.settings import PathOrUri, checked_goal, history_location
 from longpole.store.locations import is_local, local_path
 
 if TYPE_CHECKING:
@@ -31,13 +31,11 @@ if TYPE_CHECKING:
     from longpole.store.format import RunRow
     from longpole.views import CheckView, ComparisonView, HistoryView, TopView
 
-Location = str | os.PathLike[str] | None
-
 _STANDING_SECONDS = 3
 
 
 def history(
-    name: str | None = None, *, limit: int | None = None, history: Location = None
+    name: str | None = None, *, limit: int | None = None, history: PathOrUri | None = None
 ) -> HistoryView:
     """One row for each run, oldest first: all of them, or the latest `limit`."""
     from longpole.views import HistoryView
@@ -52,7 +50,8 @@ def history(
             runs=tuple(listed(row, pinned) for row in shown),
             trends=trends(rows, shown) if name else (),
             problems=catalog.problems,
-        )
+        ),
+        limit,
     )
 
 
@@ -61,7 +60,7 @@ def check(
     *,
     max: Mapping[str, Limit] | Sequence[str] = (),
     baseline: str | None = None,
-    history: Location = None,
+    history: PathOrUri | None = None,
 ) -> CheckView:
     """Judges the latest run of a name, or the run with that id, against the runs before it.
 
@@ -98,7 +97,7 @@ def compare(
     after: Source = None,
     *,
     goal: str | None = None,
-    history: Location = None,
+    history: PathOrUri | None = None,
     **prices: float | str | None,
 ) -> ComparisonView:
     """Two runs side by side. Given one run or name, it and the run before; by default, the latest.
@@ -132,7 +131,7 @@ def top(
     by: str = "time",
     since: str | timedelta | None = None,
     limit: int | None = None,
-    history: Location = None,
+    history: PathOrUri | None = None,
 ) -> TopView:
     """Ranks all jobs by the time or the cost that their best fix would recover over their runs.
 
@@ -147,10 +146,10 @@ def top(
     start_ms = 0 if since is None else moment_ago(since)
     ranked = rank([row for row in catalog.rows() if row.observed_ms >= start_ms], by)
     jobs = ranked.jobs if limit is None else ranked.jobs[: _positive("limit", limit)]
-    return TopView(replace(ranked, jobs=jobs, problems=catalog.problems))
+    return TopView(replace(ranked, jobs=jobs, problems=catalog.problems), limit)
 
 
-def standing(run: Run, history: Location = None) -> Standing | None:
+def standing(run: Run, history: PathOrUri | None = None) -> Standing | None:
     """None for a log of a job that the history has never seen. It neither raises nor hangs."""
     location = history_location(history)
     if is_local(location) and not os.path.exists(local_path(location)):
@@ -169,7 +168,7 @@ def standing(run: Run, history: Location = None) -> Standing | None:
     return answers[0] if answers else _unjudged("the history did not answer in time")
 
 
-def open_catalog(location: Location) -> Catalog:
+def open_catalog(location: PathOrUri | None) -> Catalog:
     # Imported late: a report on a log, with no history, has no use for Arrow.
     from longpole.store.catalog import Catalog
 
@@ -187,15 +186,6 @@ def baseline_for(
             f"the baseline pinned for {run.name!r}, run {pin_id}, cannot be read: pin another"
         )
     return peers_of(run, rows, catalog.named(pin_id, rows))
-
-
-def moment_ago(age: str | timedelta) -> int:
-    from longpole.predicting import deadline_ms
-
-    try:
-        return now_ms() - (deadline_ms(age) or 0)
-    except LongpoleError:
-        raise LongpoleError(f"a period is a time such as 12h or 30d, not {age!r}") from None
 
 
 def _standing(run: Run, catalog: Catalog | None) -> Standing | None:
@@ -241,7 +231,7 @@ def _side(
     """A stored run's row says all that its tasks would, so they are left unread."""
     from longpole.analysis.cost import run_cost
     from longpole.loading import load
-    from longpole.predicting import prices_for
+    from longpole.prices import prices_for
 
     is_name = isinstance(source, str) and is_local(source) and not os.path.isfile(source)
     if is_name and (run_id := catalog.find(str(source), rows)):

@@ -11,7 +11,9 @@ from longpole.analysis.across_runs.peers import is_sound
 from longpole.analysis.summary import RunSummary
 from longpole.errors import LongpoleError
 from longpole.events.redaction import Redactor
-from longpole.judging import Location, moment_ago, open_catalog
+from longpole.judging import open_catalog
+from longpole.periods import moment_ago
+from longpole.settings import PathOrUri
 
 if TYPE_CHECKING:
     from longpole.loading import Recorded
@@ -29,7 +31,7 @@ class Pruned(Struct, frozen=True):
     freed_bytes: int
 
 
-def pin(run: Stored, *, remove: bool = False, history: Location = None) -> str:
+def pin(run: Stored, *, remove: bool = False, history: PathOrUri | None = None) -> str:
     """Makes a run the baseline of its name, or removes that name's pin. Returns the run's id."""
     catalog = open_catalog(history)
     if remove:
@@ -46,7 +48,7 @@ def pin(run: Stored, *, remove: bool = False, history: Location = None) -> str:
     return row.run_id
 
 
-def annotate(run: Stored, note: str, *, history: Location = None) -> str:
+def annotate(run: Stored, note: str, *, history: PathOrUri | None = None) -> str:
     """Adds a note to those that a run has. Returns the run's id."""
     if not isinstance(note, str) or not 0 < len(note.strip()) <= _LONGEST_NOTE:
         raise LongpoleError(f"a note is text of 1 to {_LONGEST_NOTE} characters")
@@ -58,7 +60,7 @@ def annotate(run: Stored, note: str, *, history: Location = None) -> str:
     return row.run_id
 
 
-def delete(*runs: Stored, all_runs: bool = False, history: Location = None) -> list[str]:
+def delete(*runs: Stored, all_runs: bool = False, history: PathOrUri | None = None) -> list[str]:
     """Deletes runs for good, and returns their ids. A name is its latest run, or `all_runs`."""
     catalog = open_catalog(history)
     ids = list(dict.fromkeys(id_ for run in runs for id_ in _ids(run, all_runs, catalog)))
@@ -77,7 +79,7 @@ def prune(
     name: str | None = None,
     *,
     dry_run: bool = False,
-    history: Location = None,
+    history: PathOrUri | None = None,
 ) -> Pruned:
     """Deletes the task rows of runs that ended longer ago than, say, "30d". The rest stays.
 

@@ -6,6 +6,7 @@ from typing import Protocol, runtime_checkable
 from longpole.errors import LongpoleError
 from longpole.eventlog.files import is_address, is_glob
 from longpole.model.run import Run
+from longpole.settings import PathOrUri
 
 
 @runtime_checkable
@@ -15,10 +16,10 @@ class Recorded(Protocol):
     def snapshot(self) -> Run: ...
 
 
-Source = Run | Recorded | str | os.PathLike[str] | None
+Source = Run | Recorded | PathOrUri | None
 
 
-def load(source: Source = None, *, history: str | os.PathLike[str] | None = None) -> Run:
+def load(source: Source = None, *, history: PathOrUri | None = None) -> Run:
     """A run from the history, by id or name, or from an event log. By default, the live one.
 
     A log is a file, folder or glob, local or by URI; an application's URL in a History Server; or

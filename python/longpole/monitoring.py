@@ -1,13 +1,12 @@
 """`metrics`: the history's latest figures, for a monitoring system to scrape."""
 
-import os
-
 from longpole.analysis.gauges import samples
 from longpole.render.prometheus import prometheus_text
+from longpole.settings import PathOrUri
 from longpole.store.catalog import Catalog
 
 
-def metrics(name: str | None = None, *, history: str | os.PathLike[str] | None = None) -> str:
+def metrics(name: str | None = None, *, history: PathOrUri | None = None) -> str:
     """Prometheus text for the latest run of each name, or of one. That run may still be going."""
     catalog = Catalog(history)
     latest = {row.name: row for row in catalog.rows(name)}

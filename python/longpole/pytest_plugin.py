@@ -49,7 +49,7 @@ def _failures(run: Run, budgets: list[Budget]) -> list[str]:
     from longpole.analysis.summary import RunSummary, summarize
     from longpole.budgets import hold_to
     from longpole.judging import baseline_for, open_catalog
-    from longpole.store.catalog import stored_prices
+    from longpole.prices import stored_prices
     from longpole.units import printable
 
     if not run.jobs:

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-import os
 from datetime import timedelta
 
 from longpole.analysis.report import build_report
 from longpole.judging import standing
 from longpole.loading import Source, load
-from longpole.predicting import deadline_ms, prices_for
+from longpole.periods import deadline_ms
+from longpole.prices import prices_for
+from longpole.settings import PathOrUri
 from longpole.views import ReportView
 
 
 def report(
     run: Source = None,
     *,
-    history: str | os.PathLike[str] | None = None,
+    history: PathOrUri | None = None,
     deadline: str | timedelta | None = None,
     **prices: float | str | None,
 ) -> ReportView:

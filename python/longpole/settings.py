@@ -5,6 +5,8 @@ from collections.abc import Mapping
 
 from longpole.errors import LongpoleError
 
+PathOrUri = str | os.PathLike[str]
+
 PREFIX = "spark.longpole."
 GOALS = ("time", "cost")
 
@@ -17,7 +19,7 @@ def setting(key: str, config: Mapping[str, str] | None = None) -> str | None:
     return (config or {}).get(PREFIX + key) or os.environ.get(variable) or None
 
 
-def history_location(explicit: str | os.PathLike[str] | None = None) -> str:
+def history_location(explicit: PathOrUri | None = None) -> str:
     """The history's path or URI."""
     chosen = os.fspath(explicit) if explicit else _recorded_history or setting("history")
     return chosen or os.path.join(user_data_folder(), "history")

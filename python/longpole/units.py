@@ -108,6 +108,11 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in " ".join(text.split()))
 
 
+def capitalized(text: str) -> str:
+    """Unlike `str.capitalize`, it leaves the rest as it is."""
+    return text[:1].upper() + text[1:]
+
+
 def hours(amount: float | None) -> str:
     """Of cores, GiB or executors, which the label beside it names."""
     return money(amount) if amount is None or abs(amount) < 1 else _three_digits(amount)

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from longpole.model.run import Run
     from longpole.render.blocks import Page
 
+_USUAL_ROWS = 50
+
 
 class View(ABC):
     """The fields of `data` are also the view's own attributes."""
@@ -40,9 +42,14 @@ class View(ABC):
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *(name for name in dir(self.data) if name[0] != "_")]
 
+    @property
+    def exported(self) -> Any:
+        return self.data
+
     def to_dict(self) -> Any:
         """What `--json` prints, as dicts and lists."""
-        return _plain(self.data)
+        # `to_builtins` would keep tuples, which JSON does not have.
+        return msgspec.json.decode(msgspec.json.encode(self.exported))
 
     def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
         """One self-contained page, which is also written to `path` if that is given."""
@@ -73,9 +80,12 @@ class View(ABC):
         return fragment(self._page())
 
 
-def _plain(data: object) -> Any:
-    # `to_builtins` would keep tuples, which JSON does not have.
-    return msgspec.json.decode(msgspec.json.encode(data))
+class _Listing(View):
+    """It shows as many rows as were asked for, or else as many as a page has room for."""
+
+    def __init__(self, data: Any, limit: int | None = None) -> None:
+        super().__init__(data)
+        self._rows = limit or _USUAL_ROWS
 
 
 class ReportView(View):
@@ -100,7 +110,7 @@ class WhatIfView(View):
         return whatif_page(self.data)
 
 
-class HistoryView(View):
+class HistoryView(_Listing):
     """Also a sequence of its runs, oldest first."""
 
     data: History
@@ -108,7 +118,7 @@ class HistoryView(View):
     def _page(self) -> Page:
         from longpole.render.pages.history import history_page
 
-        return history_page(self.data)
+        return history_page(self.data, self._rows)
 
     def __len__(self) -> int:
         return len(self.data.runs)
@@ -119,8 +129,9 @@ class HistoryView(View):
     def __getitem__(self, at: int) -> ListedRun:
         return self.data.runs[at]
 
-    def to_dict(self) -> Any:
-        return _plain(self.data.runs)
+    @property
+    def exported(self) -> Any:
+        return self.data.runs
 
     def to_arrow(self) -> pa.Table:
         from longpole.analysis.across_runs.listing import to_arrow
@@ -131,13 +142,13 @@ class HistoryView(View):
         return self.to_arrow().to_pandas()
 
 
-class TopView(View):
+class TopView(_Listing):
     data: Top
 
     def _page(self) -> Page:
         from longpole.render.pages.history import top_page
 
-        return top_page(self.data)
+        return top_page(self.data, self._rows)
 
 
 class CheckView(View):

@@ -41,6 +41,12 @@ def test_history_lists_runs_oldest_first():
     assert longpole.history("none").to_arrow().schema == view.to_arrow().schema
 
 
+def test_a_limit_shows_more_runs_than_the_usual_fifty():
+    ids = store(*[{}] * 52)
+    assert [run_id in run("history") for run_id in ids[1:3]] == [False, True]
+    assert [run_id in run("history", "--limit", "51") for run_id in ids[:2]] == [False, True]
+
+
 def test_a_names_history_has_trends_with_their_noise():
     ids = store(*usual(4), {"end_ms": None}, {"shuffle": 2}, {"shuffle": 2})
     wall_clock, _, shuffle, *_ = longpole.history("job").trends

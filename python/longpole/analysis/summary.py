@@ -17,6 +17,7 @@ from longpole.analysis.baseline import Baseline, known_sum, ratio, run_baseline
 from longpole.analysis.identity import runs_python
 from longpole.model.records import RunInfo, Stage
 from longpole.model.run import Run
+from longpole.model.spark_values import is_true
 from longpole.model.tasks import Tasks
 
 if TYPE_CHECKING:
@@ -226,8 +227,7 @@ def _cluster(run: Run, prices: "Prices | None") -> dict[str, Any]:
         "executor_cores": cores,
         "executor_memory_bytes": memory,
         "peak_heap_bytes": max((e.peak_heap_bytes or 0 for e in run.executors), default=0) or None,
-        "dynamic_allocation": (run.setting("spark.dynamicAllocation.enabled") or "").lower()
-        == "true",
+        "dynamic_allocation": is_true(run.setting("spark.dynamicAllocation.enabled")),
         "core_hours": cost.core_hours,
         "cost": cost.money,
         "currency": cost.currency,

@@ -10,17 +10,15 @@ from longpole.capture.blocks import Block
 from longpole.capture.options import OnFinding, Options
 from longpole.capture.safety import harmless
 from longpole.errors import LongpoleError
-from longpole.settings import checked_goal
+from longpole.settings import PathOrUri, checked_goal
 
 if TYPE_CHECKING:
     from longpole.model.run import Run
 
-Path = str | os.PathLike[str]
-
 
 def config(
     name: str | None = None,
-    history: Path | None = None,
+    history: PathOrUri | None = None,
     note: str | None = None,
     goal: str | None = None,
     on_finding: OnFinding | None = None,
@@ -39,7 +37,7 @@ def config(
 def attach(
     spark: Any,
     name: str | None = None,
-    history: Path | None = None,
+    history: PathOrUri | None = None,
     note: str | None = None,
     goal: str | None = None,
     on_finding: OnFinding | None = None,
@@ -73,7 +71,7 @@ def current_run(wait: bool = True) -> Run:
 
 def _options(
     name: str | None,
-    history: Path | None,
+    history: PathOrUri | None,
     note: str | None,
     goal: str | None,
     on_finding: OnFinding | None,

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from longpole.analysis.summary import RunSummary, summarize
 from longpole.capture.safety import THREAD_PREFIX, harmless, warn_once
 from longpole.model.run import Run
+from longpole.prices import stored_prices
 from longpole.store import outbox
-from longpole.store.catalog import stored_prices
 from longpole.store.folder import Folder
 from longpole.store.writer import RunWriter
 

@@ -30,7 +30,7 @@ def preload() -> None:
     """Imports all that the background threads use. An import there could race with the user's."""
     import_module("pyarrow.compute")
     import_module("numpy.ma")
-    for module in ("capture.recording", "analysis.findings", "predicting"):
+    for module in ("capture.recording", "analysis.findings"):
         import_module(f"longpole.{module}")
 
 

@@ -8,6 +8,7 @@ from importlib import import_module
 
 import click
 
+from longpole.cli.common import history_option, warn
 from longpole.errors import LongpoleError
 from longpole.version import __version__
 
@@ -44,7 +45,7 @@ class _Commands(click.Group):
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="longpole")
-@click.option("--history", metavar="PATH_OR_URI", help="Where runs are kept [$LONGPOLE_HISTORY].")
+@history_option
 def longpole(history: str | None) -> None:
     """Find what holds a Spark job up, what fixing it is worth, and whether the fix worked.
 
@@ -63,7 +64,5 @@ def main() -> None:
     try:
         longpole(prog_name="longpole")
     except LongpoleError as error:
-        from longpole.cli.common import warn
-
         warn(str(error))
         sys.exit(2)

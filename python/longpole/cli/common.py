@@ -4,10 +4,15 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 import msgspec
+
+from longpole.units import printable
+
+if TYPE_CHECKING:
+    from longpole.views import View
 
 history_option = click.option(
     "--history", metavar="PATH_OR_URI", help="Where runs are kept [$LONGPOLE_HISTORY]."
@@ -30,7 +35,14 @@ def print_json(data: Any) -> None:
         click.echo(msgspec.json.format(msgspec.json.encode(data)))
 
 
+def print_view(view: "View", as_json: bool) -> None:
+    if as_json:
+        print_json(view.exported)
+    else:
+        with reader_may_leave():
+            view.show()
+
+
 def warn(message: str) -> None:
     """One line on standard error. Messages quote users' text, so controls are escaped."""
-    shown = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in message)
-    click.echo(f"longpole: {shown}", err=True)
+    click.echo(f"longpole: {printable(message)}", err=True)

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from longpole import judging
-from longpole.cli.common import history_option, json_option, print_json, reader_may_leave, warn
+from longpole.cli.common import history_option, json_option, print_view, reader_may_leave, warn
 from longpole.cli.whatif import price_options
 from longpole.settings import GOALS
 
@@ -102,15 +102,11 @@ def top_command(
 def _print(view: Any, as_json: bool, markdown: bool = False, problems: Iterable[str] = ()) -> None:
     if as_json and markdown:
         raise click.UsageError("choose one of --json and --markdown")
-    if not (as_json or markdown):
-        with reader_may_leave():
-            view.show()
-        return
-    # The text view has these in it.
-    for problem in [*problems][:_PROBLEMS_SHOWN]:
-        warn(problem)
-    if as_json:
-        print_json(view.to_dict())
-    else:
+    if as_json or markdown:  # The text has these in it.
+        for problem in [*problems][:_PROBLEMS_SHOWN]:
+            warn(problem)
+    if markdown:
         with reader_may_leave():
             click.echo(view.to_markdown().encode())
+    else:
+        print_view(view, as_json)

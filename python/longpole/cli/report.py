@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from longpole.cli.common import history_option, json_option, print_json, reader_may_leave
+from longpole.cli.common import history_option, json_option, print_view
 from longpole.cli.whatif import deadline_option, price_options
 from longpole.errors import LongpoleError
 
@@ -31,8 +31,4 @@ def report_command(run: str, html: str | None, as_json: bool, **options: Any) ->
     view = report(run, **options)
     if html is not None:
         view.to_html(html)
-    if as_json:
-        print_json(view.data)
-    else:
-        with reader_may_leave():
-            view.show()
+    print_view(view, as_json)

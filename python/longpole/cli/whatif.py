@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import click
 
-from longpole.cli.common import history_option, json_option, print_json, reader_may_leave
+from longpole.cli.common import history_option, json_option, print_view
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -44,9 +44,4 @@ def whatif_command(run: str, as_json: bool, **options: Any) -> None:
     """
     from longpole.predicting import whatif
 
-    view = whatif(run, **options)
-    if as_json:
-        print_json(view.to_dict())
-    else:
-        with reader_may_leave():
-            view.show()
+    print_view(whatif(run, **options), as_json)

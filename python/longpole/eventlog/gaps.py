@@ -12,6 +12,7 @@ from msgspec.structs import fields, replace
 
 from longpole.model.records import Stage, StageKey
 from longpole.model.run import Run
+from longpole.model.spark_values import is_true
 from longpole.units import count
 
 _NEEDED_EVENTS = (
@@ -59,7 +60,7 @@ def _missing_task_ends(run: Run, unended: Mapping[StageKey, int]) -> int:
     for stage in run.stages:
         successes[stage.stage_id] += stage.tasks_succeeded
     retried = {stage.stage_id for stage in run.stages if stage.attempt}
-    speculating = (run.setting("spark.speculation") or "").lower() == "true"
+    speculating = is_true(run.setting("spark.speculation"))
     missing = 0
     for stage in run.stages:
         if stage.status == "succeeded":

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from longpole.events import schema
 from longpole.events.redaction import Redactor
 from longpole.model.records import Cache, Executor
-from longpole.model.spark_values import parse_bytes, parse_number
+from longpole.model.spark_values import is_true, parse_bytes, parse_number
 
 _MIB = 1 << 20
 _RDD_BLOCK = re.compile(r"rdd_(\d+)_(\d+)")
@@ -107,7 +107,7 @@ class Executors:
             )
             least = size("minMemoryOverhead") or 384 * _MIB
             overhead = size("memoryOverhead") or max(int(heap * factor), least)
-        if config.get("spark.memory.offHeap.enabled", "").lower() == "true":
+        if is_true(config.get("spark.memory.offHeap.enabled")):
             overhead += parse_bytes(config.get("spark.memory.offHeap.size")) or 0
         return heap, overhead + (size("pyspark.memory") or 0)
 

@@ -16,13 +16,13 @@ from longpole.events.redaction import Redactor
 from longpole.events.scheduling import Scheduling, is_cached
 from longpole.model.records import Batch, RunInfo
 from longpole.model.run import Run, new_run_id
+from longpole.model.spark_values import chosen_collector
 from longpole.model.task_columns import POSITION, Ints
 from longpole.settings import GOALS, PREFIX
 
 _SQL = "org.apache.spark.sql.execution.ui.SparkListener"
 _PROGRESS = "org.apache.spark.sql.streaming.StreamingQueryListener$QueryProgressEvent"
 _EVENT_NAME = re.compile(rb'\{"Event":"([^"]*)"')
-_COLLECTOR = re.compile(r"-XX:\+Use(\w+?)GC\b")
 _COLLECTOR_FAMILIES = {"PS": "Parallel", "Copy": "Serial", "ZGC": "Z"}
 _NAMED = msgspec.json.Decoder(schema.Named)
 
@@ -141,7 +141,7 @@ class Ledger:
         application = self.application or schema.ApplicationStart(self.first_ms or 0)
         app_id = application.app_id or config.get("spark.app.id")
         app_name = self.redactor.text(application.app_name) or config.get("spark.app.name")
-        collector = _COLLECTOR.search(config.get("spark.executor.extraJavaOptions", ""))
+        collector = chosen_collector(config.get("spark.executor.extraJavaOptions", ""))
         goal = config.get(f"{PREFIX}goal")
         return self._facts | {
             "run_id": new_run_id(application.timestamp, app_id, application.app_attempt_id),
@@ -156,7 +156,7 @@ class Ledger:
             "observed_ms": self.now_ms,
             "problems": self._listener_problems(),
             "lost_events": self.status.lost_events,
-            "collector": collector[1] if collector else self._facts.get("collector"),
+            "collector": collector or self._facts.get("collector"),
             "cluster_manager": cluster_manager(config),
             "config": config,
         }

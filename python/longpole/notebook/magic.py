@@ -10,7 +10,7 @@ from longpole.analysis.report import build_report
 from longpole.capture import api
 from longpole.capture.safety import harmless, log
 from longpole.errors import LongpoleError
-from longpole.predicting import prices_for
+from longpole.prices import prices_for
 from longpole.views import ReportView
 
 

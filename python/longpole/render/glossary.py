@@ -113,7 +113,7 @@ def stage_number(stage_id: int, attempt: int) -> str:
 
 
 def sentence(text: str) -> str:
-    return text[:1].upper() + text[1:] + ("" if text.endswith((".", "?", "!")) else ".")
+    return units.capitalized(text) + ("" if text.endswith((".", "?", "!")) else ".")
 
 
 def brief(text: str | None, most: int = 200) -> str:
@@ -122,7 +122,7 @@ def brief(text: str | None, most: int = 200) -> str:
 
 
 def label(figure: Reading | Trend) -> str:
-    return figure.label[:1].upper() + figure.label[1:]
+    return units.capitalized(figure.label)
 
 
 def words(identifier: str) -> str:

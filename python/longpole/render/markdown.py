@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from longpole import units
 from longpole.analysis.across_runs.verdicts import Check, Comparison, Difference, Part, Reading
+from longpole.render.glossary import band
 
 # Markup, and what GitHub turns into a link, a mention, an emoji or a formula.
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$#!]|(?<![^\W_])_|_(?![^\W_])")
@@ -24,7 +25,7 @@ def check_markdown(check: Check) -> str:
         _table(
             ("", "This run", "Baseline", "Change", "Expected", ""),
             (
-                (r.label, *reversed(_values(r)), _change(r), _expected(r), _flag(r))
+                (r.label, *reversed(_values(r)), _change(r), band(r), _flag(r))
                 for r in check.readings
             ),
         ),
@@ -73,19 +74,12 @@ def _table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
-def _values(reading: Reading) -> tuple[str, str]:
-    return units.quantity(reading.baseline, reading.unit), units.quantity(
-        reading.value, reading.unit
-    )
+def _values(reading: Reading) -> list[str]:
+    return [units.quantity(value, reading.unit) for value in (reading.baseline, reading.value)]
 
 
 def _change(reading: Reading) -> str:
     return "" if reading.ratio is None else units.change(reading.ratio - 1)
-
-
-def _expected(reading: Reading) -> str:
-    limits = (units.quantity(limit, reading.unit) for limit in (reading.low, reading.high))
-    return "" if reading.high is None else " to ".join(limits)
 
 
 def _flag(reading: Reading) -> str:

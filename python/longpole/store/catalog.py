@@ -1,33 +1,30 @@
 """The runs in a history: listing, finding, saving and removing them."""
 
-import os
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace as replace_field
 from itertools import count, takewhile
 from operator import attrgetter
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from msgspec.structs import replace
 
 from longpole.analysis.summary import summarize
 from longpole.clock import now_ms
 from longpole.errors import LongpoleError
-from longpole.journals import adopt_journals
 from longpole.model.records import Record, RunInfo
 from longpole.model.run import TABLES, Run
 from longpole.model.tables import array_of
-from longpole.settings import history_location
+from longpole.prices import stored_prices
+from longpole.settings import PathOrUri, history_location
 from longpole.store import format as stored
 from longpole.store.folder import Folder
 from longpole.store.format import NewerFormatError, Note, Pin, RunRow
 from longpole.store.index import drop_indexes, list_rows
+from longpole.store.journals import adopt_journals
 from longpole.store.reader import read_row, read_run
 from longpole.store.writer import RunWriter
-
-if TYPE_CHECKING:
-    from longpole.analysis.cost import Prices
 
 R = TypeVar("R", bound=Record)
 Info = TypeVar("Info", bound=RunInfo)
@@ -36,7 +33,7 @@ Info = TypeVar("Info", bound=RunInfo)
 class Catalog:
     """Every method raises LongpoleError if the store fails."""
 
-    def __init__(self, location: str | os.PathLike[str] | None = None) -> None:
+    def __init__(self, location: PathOrUri | None = None) -> None:
         self.folder = Folder(history_location(location))
         self.shown = self.folder.shown
         self._problems: dict[str, list[str]] = {}
@@ -200,16 +197,6 @@ class Catalog:
 
             reason = Redactor().error(error.strerror or str(error))
             raise LongpoleError(f"cannot {doing} the history at {self.shown}: {reason}") from error
-
-
-def stored_prices(run: Run) -> "Prices | None":
-    """The prices that a run's cost is kept at. A mistyped one must not cost the run its place."""
-    from longpole.predicting import prices_for
-
-    try:
-        return prices_for(run)
-    except LongpoleError:
-        return None
 
 
 def _noted(info: Info, notes: Sequence[str]) -> Info:

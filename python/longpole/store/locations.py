@@ -54,9 +54,9 @@ def open_location(location: str) -> tuple[fs.FileSystem, str]:
 
         reason = Redactor().error(re.sub(r"'.*'|\S+://\S+", "...", str(error)))
         raise LongpoleError(f"cannot open {shown(location)}: {reason}") from None
-    return (_impatient(filesystem) if filesystem.type_name == "s3" else filesystem), path.rstrip(
-        "/"
-    )
+    if filesystem.type_name == "s3":
+        filesystem = _impatient(filesystem)
+    return filesystem, path.rstrip("/")
 
 
 def _impatient(s3: fs.FileSystem) -> fs.FileSystem:

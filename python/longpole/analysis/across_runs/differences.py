@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from longpole import units
 from longpole.analysis.across_runs.measures import BYTES, ROWS
-from longpole.analysis.across_runs.verdicts import Difference
+from longpole.analysis.across_runs.verdicts import Difference, Kind
 from longpole.analysis.summary import RunSummary
 
 # Settings that Spark or the platform fills in afresh for each run, or that only label it.
@@ -18,18 +18,21 @@ _PER_RUN_KEY = re.compile(
 )
 _PER_RUN_VALUE = re.compile(r"[0-9a-f]{8}-[0-9a-f-]{27}|[0-9a-f]{32}|application_\d+_\d+")
 _REDACTED = "(redacted)"
-_VERSIONS = {
-    "spark_version": "Spark",
-    "scala_version": "Scala",
-    "java_version": "Java",
-    "python_version": "Python",
-    "collector": "garbage collector",
-}
-_CLUSTER = {
-    "cluster_manager": "cluster manager",
-    "executors": "executors",
-    "executor_cores": "cores per executor",
-    "executor_memory_bytes": "memory per executor",
+_FACTS: dict[Kind, dict[str, str]] = {
+    "version": {
+        "spark_version": "Spark",
+        "scala_version": "Scala",
+        "java_version": "Java",
+        "python_version": "Python",
+        "collector": "garbage collector",
+    },
+    "cluster": {
+        "cluster_manager": "cluster manager",
+        "executors": "executors",
+        "executor_cores": "cores per executor",
+        "executor_memory_bytes": "memory per executor",
+    },
+    "commit": {"git_commit": "git commit"},
 }
 _SIZING_KEY = re.compile(r"^spark\.(master$|cores\.|executor\.|driver\.memory|dynamicAllocation\.)")
 _FILTERS = "columns that scans filter on"
@@ -60,20 +63,12 @@ def _steady(value: str | None) -> str | None:
 
 
 def _facts(before: RunSummary, after: RunSummary) -> Iterator[Difference]:
-    for field, name in (_VERSIONS | _CLUSTER | {"git_commit": "git commit"}).items():
-        old, new = getattr(before, field), getattr(after, field)
-        if old != new and None not in (old, new):
-            show = units.size if field.endswith("_bytes") else str
-            yield Difference(
-                kind="version"
-                if field in _VERSIONS
-                else "cluster"
-                if field in _CLUSTER
-                else "commit",
-                name=name,
-                before=show(old),
-                after=show(new),
-            )
+    for kind, names in _FACTS.items():
+        for field, name in names.items():
+            old, new = getattr(before, field), getattr(after, field)
+            if old != new and None not in (old, new):
+                show = units.size if field.endswith("_bytes") else str
+                yield Difference(kind=kind, name=name, before=show(old), after=show(new))
 
 
 def _plan(before: RunSummary, after: RunSummary) -> Iterator[Difference]:

@@ -16,7 +16,6 @@ from longpole.analysis.across_runs.measures import (
     WALL_CLOCK,
     Measure,
     cost_measure,
-    sentence,
 )
 from longpole.analysis.across_runs.peers import RUNS_NEEDED, Peers
 from longpole.analysis.across_runs.readings import contention, input_growth, new_skew, readings
@@ -54,14 +53,14 @@ def judge(
     against = (
         "the pinned baseline" if peers.pinned else units.count(len(peers.baseline), "earlier run")
     )
-    opening = sentence(verdict) + (" so far" if so_far and run.end_ms is None else "")
+    opening = units.capitalized(verdict) + (" so far" if so_far and run.end_ms is None else "")
     return Standing(
         verdict=verdict,
         cause=cause,
         line=f"{opening} against {against}: {reasons[0]}."
         if peers.enough
         else f"No baseline yet: {reasons[0]}.",
-        reasons=tuple(sentence(reason) + "." for reason in reasons),
+        reasons=tuple(units.capitalized(reason) + "." for reason in reasons),
         baseline_run_ids=tuple(peer.run_id for peer in peers.baseline),
         pinned=peers.pinned,
         readings=tuple(evidence.readings.values()),

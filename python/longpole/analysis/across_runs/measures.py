@@ -49,7 +49,3 @@ def cost_measure(*runs: RunSummary) -> Measure:
     """Money where every run has it in one currency, and otherwise the cores that were held."""
     priced = all(run.cost is not None for run in runs) and len({r.currency for r in runs}) == 1
     return COST if priced else CORE_HOURS
-
-
-def sentence(clause: str) -> str:
-    return clause[:1].upper() + clause[1:]

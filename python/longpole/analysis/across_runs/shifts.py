@@ -13,7 +13,6 @@ from longpole.analysis.across_runs.measures import (
     SPILL,
     WALL_CLOCK,
     Measure,
-    sentence,
 )
 from longpole.analysis.across_runs.noise import band, logarithms
 from longpole.analysis.across_runs.verdicts import Shift
@@ -71,7 +70,7 @@ def _step(run_id: str, before: Sequence[float], after: Sequence[float], measure:
         run_id=run_id,
         before=old,
         after=new,
-        text=f"{sentence(measure.label)} stepped {'up' if new > old else 'down'} from "
+        text=f"{units.capitalized(measure.label)} stepped {'up' if new > old else 'down'} from "
         f"{measure.show(old)} to {measure.show(new)} at run {run_id}, "
         f"and has stayed there for {len(after)} runs.",
     )
@@ -101,7 +100,7 @@ def _drift(run_id: str, logs: list[float], step_misfit: float, measure: Measure)
         run_id=run_id,
         before=old,
         after=new,
-        text=f"{sentence(measure.label)} has drifted {'up' if new > old else 'down'} from "
+        text=f"{units.capitalized(measure.label)} has drifted {'up' if new > old else 'down'} from "
         f"about {measure.show(old)} to {measure.show(new)} over {count} runs "
         f"({units.change(math.expm1(slope))} a run).",
     )

@@ -11,6 +11,7 @@ from msgspec import Struct
 from longpole.analysis.baseline import Baseline
 
 Verdict = Literal["unchanged", "improved", "regressed", "inconclusive"]
+Kind = Literal["setting", "version", "cluster", "commit", "plan", "input"]
 Status = Literal["usual", "higher", "lower", "unknown"]
 
 
@@ -35,7 +36,7 @@ class Reading(Result, frozen=True, kw_only=True):
 class Difference(Result, frozen=True, kw_only=True):
     """Something that was not the same in two runs. None means unset or absent."""
 
-    kind: Literal["setting", "version", "cluster", "commit", "plan", "input"]
+    kind: Kind
     name: str
     before: str | None
     after: str | None

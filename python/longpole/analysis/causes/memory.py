@@ -17,6 +17,7 @@ from longpole.analysis.causes.spark_settings import MIB, size_setting
 from longpole.analysis.causes.suspect import Account, Step, Suspect
 from longpole.analysis.causes.wording import listed, spread
 from longpole.model.records import Stage
+from longpole.model.spark_values import chosen_collector
 
 _SPILLING = 0.5  # the most of a stage's computing that spilling can be
 _FORCED_SPILL = "spark.shuffle.spill.numElementsForceSpillThreshold"
@@ -121,10 +122,8 @@ def _gc_step(inquiry: Inquiry, cores: int, roomy: bool) -> Step:
     key = f"spark.{'driver' if inquiry.local else 'executor'}.extraJavaOptions"
     options = settings.text(key)
     old_java = (info.java_version or "").startswith("1.")
-    chosen = re.search(
-        r"-XX:\+Use(\w+?)GC\b", f"{options} {settings.text(key.replace('extra', 'default'))}"
-    )
-    collector = chosen[1] if chosen else info.collector or ("Parallel" if old_java else "G1")
+    chosen = chosen_collector(f"{options} {settings.text(key.replace('extra', 'default'))}")
+    collector = chosen or info.collector or ("Parallel" if old_java else "G1")
     step = None
     if collector in ("Serial", "Parallel", "ParallelOld", "ConcMarkSweep", "ParNew"):
         kept = [option for option in options.split() if not _COLLECTOR_OPTIONS.match(option)]

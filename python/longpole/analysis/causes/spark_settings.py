@@ -3,7 +3,7 @@
 from longpole.analysis.causes.finding import SettingChange
 from longpole.analysis.causes.suspect import Step
 from longpole.model.run import Run
-from longpole.model.spark_values import parse_bytes, parse_number
+from longpole.model.spark_values import is_true, parse_bytes, parse_number
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 
@@ -74,7 +74,7 @@ class Settings:
         return (self._run.setting(key, self._query_id) or _DEFAULTS.get(key, "")).strip()
 
     def flag(self, key: str) -> bool:
-        return self.text(key).lower() == "true"
+        return is_true(self.text(key))
 
     def number(self, key: str) -> float:
         """0 if it is unset or unreadable, as a vendor's "auto" is."""

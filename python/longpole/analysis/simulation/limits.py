@@ -9,6 +9,7 @@ from longpole.analysis.timing.slots import slot_supply
 from longpole.analysis.timing.stage_graph import stage_graph
 from longpole.model.records import Stage
 from longpole.model.run import Run
+from longpole.model.spark_values import is_true
 
 # Something that touches less than this share of the run is not worth a warning.
 _MATERIAL = 0.1
@@ -39,7 +40,7 @@ def _of_the_record(run: Run) -> Iterator[str]:
 
 
 def _of_the_cluster(run: Run) -> Iterator[str]:
-    if _is_on(run.setting("spark.dynamicAllocation.enabled")):
+    if is_true(run.setting("spark.dynamicAllocation.enabled")):
         yield (
             "Dynamic allocation was on. A smaller size is taken as a cap on executors, and a larger"
             " one as that many times the executors at each moment; ramp-up will differ."
@@ -96,9 +97,5 @@ def _follows(run: Run, stage: Stage, cores: float) -> bool:
         "spark.sql.adaptive.coalescePartitions.parallelismFirst", stage.query_id
     )
     return "FileScanRDD" in stage.rdd_kinds or (
-        "AQEShuffleRead" in stage.scopes and _is_on(coalesces or "true")
+        "AQEShuffleRead" in stage.scopes and is_true(coalesces or "true")
     )
-
-
-def _is_on(value: str | None) -> bool:
-    return (value or "").strip().lower() == "true"

@@ -40,9 +40,6 @@ class Supply:
         added, removed = lives.reshape(-1, 2).T
         return Steps.stacked(added, removed, each)
 
-    def average(self, start_ms: int, end_ms: int) -> float:
-        return float(self.slots.average(start_ms, end_ms))
-
 
 class SlotUsage(Struct, frozen=True):
     """Average slots in equal buckets, from `edges_ms[i]` to `edges_ms[i + 1]` on the wall clock."""

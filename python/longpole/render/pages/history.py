@@ -22,12 +22,11 @@ from longpole.render.blocks import (
 from longpole.render.charts.canvas import FULL
 from longpole.render.charts.series import Band, Series, trend
 
-_MOST_ROWS = 50
 _MOST_NOTES = 12
 _DAY_MS = 86_400_000
 
 
-def history_page(history: History) -> Page:
+def history_page(history: History, most_rows: int) -> Page:
     runs = history.runs
     title = f"History of {glossary.brief(history.name)}" if history.name else "History"
     if not runs:
@@ -37,7 +36,7 @@ def history_page(history: History) -> Page:
     page += left_out(history.problems)
     if shifts := dict.fromkeys(t.shift.text for t in history.trends if t.shift):
         page.append(Bullets([glossary.sentence(text) for text in shifts]))
-    latest = runs[-_MOST_ROWS:]
+    latest = runs[-most_rows:]
     noted = _noted(runs, since=0 if history.name else len(runs) - len(latest))
     if history.trends and len(runs) > 1:
         page.append(Either(lambda: _trends(history, noted), list(_band(history.trends[0]))))
@@ -53,8 +52,8 @@ def history_page(history: History) -> Page:
         remarks.append("* is pinned as the baseline.")
     if not all(run.complete for run in latest):
         remarks.append("! is incomplete or still running.")
-    if len(runs) > _MOST_ROWS:
-        remarks.append(f"These are the last {_MOST_ROWS} runs; --json and to_pandas() give all.")
+    if len(runs) > most_rows:
+        remarks.append(f"These are the last {most_rows} runs; --limit shows more.")
     if remarks:
         page.append(Paragraph(" ".join(remarks), "muted"))
     return page
@@ -136,7 +135,7 @@ def left_out(problems: Sequence[str]) -> Iterator[Notice]:
         yield Notice("Left out", glossary.sentence(glossary.brief(problems[0], 400)) + more)
 
 
-def top_page(top: Top) -> Page:
+def top_page(top: Top, most_rows: int) -> Page:
     page: list[Block] = [Title(f"What is most worth fixing, by {top.by}"), *left_out(top.problems)]
     priced = any(job.total_recoverable_cost is not None for job in top.jobs)
     by_hours = top.by == "cost" and any(job.total_recoverable_cost is None for job in top.jobs)
@@ -161,11 +160,11 @@ def top_page(top: Top) -> Page:
             *[units.hours(job.total_recoverable_core_hours)] * by_hours,
             glossary.brief(job.finding.title),
         ]
-        for job in top.jobs[:_MOST_ROWS]
+        for job in top.jobs[:most_rows]
     ]
     page.append(Table(columns, rows) if rows else Verdict("No job has anything worth fixing."))
     others = (
-        (len(top.jobs[_MOST_ROWS:]), "with less to gain"),
+        (len(top.jobs[most_rows:]), "with less to gain"),
         (top.healthy_jobs, "with nothing to fix"),
         (top.undiagnosed_jobs, "without a finished, diagnosed run"),
     )
