@@ -31,8 +31,7 @@ BENCHMARKS = {
     "connect": call("connect_speed", "connect"),
     "logs": script("eventlog_speed"),
     "history-server": script("history_server_speed"),
-    "report": script("report_speed"),
-    "whatif": script("replay_speed"),
+    "analysis": script("analysis_speed"),
     "history": script("history_speed", "{scratch}"),
     "html": script("html_speed"),
 }

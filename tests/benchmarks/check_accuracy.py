@@ -1,6 +1,6 @@
 """How often `check` is wrong on the real runs that check_recording.py recorded.
 
-    python tests/benchmarks/check_accuracy.py FOLDER [SERIES...]
+    python -m tests.benchmarks.check_accuracy FOLDER [SERIES...]
 
 Each recorded run is judged against histories drawn at random from the other unchanged runs of its
 job in its series, quiet and loaded alike. Exits with status 1 if a target is missed.

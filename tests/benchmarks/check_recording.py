@@ -1,6 +1,6 @@
 """Records the event logs that check_accuracy.py judges: real, repeated runs of four short jobs.
 
-    python tests/benchmarks/check_recording.py FOLDER --seconds 170 --seed 1
+    python -m tests.benchmarks.check_recording FOLDER --seconds 170 --seed 1
 
 One call is one JVM, and each run in it is a SparkContext of its own. Call it several times, with
 different seeds. With `--fresh VARIANT LOAD`, it records one run of the join in a cold JVM.

@@ -1,7 +1,7 @@
 """Scores the diagnosis on the gallery's recordings.
 
     python -m examples.gallery --quiet --logs LOGS CASE...
-    python tests/benchmarks/diagnosis_accuracy.py LOGS
+    python -m tests.benchmarks.diagnosis_accuracy LOGS
 
 Exits with 1 if a target is missed.
 """
@@ -15,8 +15,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import click
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 import longpole
 from examples.gallery.case import Case, all_cases
@@ -65,8 +63,9 @@ def score(case, folder):
     found.cured = all(finding.cause != case.cause for finding in diagnose(after).findings)
     planted = next((f for f in found.findings if f.cause == case.cause), None)
     if case.cause == "sizing":
-        found.saved = 3600 * (run_cost(before).core_hours - run_cost(after).core_hours)
-        found.predicted = 3600 * planted.recoverable_core_hours if planted else 0
+        hours = "gb_hours" if planted and planted.kind == "spare_memory" else "core_hours"
+        found.saved = 3600 * (getattr(run_cost(before), hours) - getattr(run_cost(after), hours))
+        found.predicted = 3600 * getattr(planted, f"recoverable_{hours}", 0)
     else:
         found.saved = (found.wall_clock_ms - run_baseline(after).wall_clock_ms) / 1000
         found.predicted = planted.recoverable_ms / 1000 if planted else 0
@@ -138,13 +137,20 @@ def main(folder):
     scores = [score(case, folder) for case in cases]
     for found in scores:
         show(found)
-    long_runs = [stretched(case, folder) for case in cases if case.cause in STRETCHABLE]
+    short = [found.case for found in scores if found.wall_clock_ms < 60_000]
+    long_runs = [stretched(case, folder) for case in short if case.cause in STRETCHABLE]
     for found in long_runs:
         if not found.right:
             show(found)
     click.echo(f"\n{len(cases)} of {len(all_cases())} cases were recorded")
     summary("Development", [found for found in scores if not found.case.held_out])
     summary("Held out", [found for found in scores if found.case.held_out])
+    for cause in dict.fromkeys(case.cause for case in cases if case.cause):
+        errors = [s.error for s in scores if s.case.cause == cause and s.error is not None] or [0]
+        click.echo(
+            f"  {cause}: {len(errors)} priced, median error {statistics.median(errors):.0%},"
+            f" worst {max(errors):.0%}"
+        )
     met = [summary("All", scores), summary(f"Stretched {STRETCH} times", long_runs)]
     sys.exit(0 if all(met) else 1)
 

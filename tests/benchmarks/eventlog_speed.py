@@ -1,20 +1,18 @@
 """How fast event logs are read, beside spark-ignis, and in how much memory.
 
-    python -m tests.benchmarks.eventlog_speed [speed] [memory] [--ignis PROGRAM] [--real-log LOG]
-
-`make bench` calls `measure()`.
+python -m tests.benchmarks.eventlog_speed [speed] [memory] [--ignis PROGRAM] [--real-log LOG]
 """
 
 import argparse
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
+from tests.benchmarks.figures import show
 from tests.support.grown_logs import grown_log
 
 _LONGPOLE = (sys.executable, "-m", "longpole")
@@ -66,42 +64,30 @@ def _run(command, statuses=(0,)):
     return time.perf_counter() - began, done.stdout
 
 
-def _spread(values, form):
-    low, middle, high = min(values), statistics.median(values), max(values)
-    return f"{middle:{form}} ({low:{form}} to {high:{form}})"
-
-
 def compare(label, log, ignis, rounds):
     """The commands take turns, so that a busy moment hits both sides of a ratio."""
     megabytes = log.stat().st_size / 1e6
-    times = {"read": [], "report": [], "ignis": []}
+    reading, ours, theirs = [], [], []
     for _ in range(rounds):
-        times["read"].append(float(_run([sys.executable, "-c", _READ, log])[1]))
-        times["report"].append(_run([*_LONGPOLE, "report", log])[0])
+        reading.append(megabytes / float(_run([sys.executable, "-c", _READ, log])[1]))
+        ours.append(_run([*_LONGPOLE, "report", log])[0])
         if ignis:
-            times["ignis"].append(_run([ignis, "analyze", log], statuses=(0, 1))[0])
+            theirs.append(_run([ignis, "analyze", log], statuses=(0, 1))[0])
     print(f"{label}, {megabytes:,.1f} MB")
-    print(f"  reading, MB/s         {_spread([megabytes / s for s in times['read']], '.0f')}")
-    print(f"  longpole report, s    {_spread(times['report'], '.2f')}")
-    if ignis:
-        ratios = [a / b for a, b in zip(times["ignis"], times["report"], strict=True)]
-        print(f"  ignis analyze, s      {_spread(times['ignis'], '.2f')}")
-        print(f"  times as fast         {_spread(ratios, '.1f')}", flush=True)
-    return {"megabytes": megabytes, "seconds": times}
+    show("  reading", reading, " MB/s")
+    show("  longpole report", ours, " s", theirs)
 
 
 def measure_speed(real_log, folder, ignis, size, rounds):
-    results = {"small log": compare("small log", real_log, ignis, 3 * rounds)}
+    compare("small log", real_log, ignis, 3 * rounds)
     for label, shape in shapes(real_log, size).items():
         with open(folder / "log", "wb") as file:
             file.writelines(grown_log(real_log, *shape))
-        results[label] = compare(_described(label, shape), folder / "log", ignis, rounds)
-    return results
+        compare(_described(label, shape), folder / "log", ignis, rounds)
 
 
 def measure_memory(real_log, size):
     """The log goes through a pipe, so it needs no disk."""
-    results = {}
     for label, shape in shapes(real_log, size).items():
         command = [*_LONGPOLE, "report", "-"]
         report = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
@@ -111,24 +97,19 @@ def measure_memory(real_log, size):
         assert status == 0
         peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
         print(f"{_described(label, shape)}, {sent / 1e9:.1f} GB")
-        print(f"  longpole report, peak MB  {peak:.0f}", flush=True)
-        results[label] = {"gigabytes": sent / 1e9, "peak_megabytes": peak}
-    return results
+        show("  peak memory of longpole report", [peak], " MB")
 
 
 def measure(parts=("speed", "memory"), ignis=None, real_log=None, rounds=3):
-    """Prints each figure as median (least to most), and returns the measurements."""
     ignis = ignis or shutil.which("ignis")
-    results = {}
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         os.environ["LONGPOLE_HISTORY"] = str(folder / "history")
         real_log = real_log or record_real_log(folder)
         if "speed" in parts:
-            results["speed"] = measure_speed(real_log, folder, ignis, 0.55e9, rounds)
+            measure_speed(real_log, folder, ignis, 0.55e9, rounds)
         if "memory" in parts:
-            results["memory"] = measure_memory(real_log, 10.1e9)
-    return results
+            measure_memory(real_log, 10.1e9)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """`longpole report` beside a warm History Server, from a large log to its list of stages."""
 
-import os
 import shutil
 import sys
 import tempfile
@@ -10,14 +9,12 @@ from tests.benchmarks.eventlog_speed import record_real_log, shapes
 from tests.benchmarks.figures import seconds, show
 from tests.support.grown_logs import grown_log
 from tests.support.shell import longpole_json
-from tests.support.spark import eventually, free_port, get_json, start_jvm
-
-SERVER = "org.apache.spark.deploy.history.HistoryServer"
+from tests.support.spark import get_json, history_server
 
 
 def main(real_log=None):
     with tempfile.TemporaryDirectory() as scratch:
-        folder, port = Path(scratch), free_port()
+        folder = Path(scratch)
         real_log = Path(real_log or record_real_log(folder))
         logs = folder / "served"
         logs.mkdir()
@@ -28,20 +25,13 @@ def main(real_log=None):
                 file.write(text.replace(small_id.encode(), large_id.encode()))
 
         # It keeps one application, so asking for the small one makes it read the large one anew.
-        settings = {"fs.logDirectory": logs, "ui.port": port, "retainedApplications": 1}
-        options = " ".join(f"-Dspark.history.{key}={value}" for key, value in settings.items())
-        environment = os.environ | {"SPARK_HISTORY_OPTS": options, "SPARK_DAEMON_MEMORY": "4g"}
-        api = f"http://127.0.0.1:{port}/api/v1/applications"
         ours, theirs = [], []
-        with start_jvm(folder, SERVER, env=environment) as server:
-            try:
-                eventually(lambda: len(get_json(api)) == 2)
-                for _ in range(4):
-                    get_json(f"{api}/{small_id}/stages")
-                    theirs.append(seconds(lambda: get_json(f"{api}/{large_id}/stages")))
-                    ours.append(seconds(lambda: longpole_json("report", logs / large_id)))
-            finally:
-                server.kill()
+        with history_server(logs, applications=2, retainedApplications=1) as url:
+            api = f"{url}/api/v1/applications"
+            for _ in range(4):
+                get_json(f"{api}/{small_id}/stages")
+                theirs.append(seconds(lambda: get_json(f"{api}/{large_id}/stages")))
+                ours.append(seconds(lambda: longpole_json("report", logs / large_id)))
     show("A 550 MB log of huge stages, after one round to warm up", ours[1:], " s", theirs[1:])
 
 

@@ -1,6 +1,6 @@
 """Times history, check and compare as whole commands, on histories of 1,000 to 100,000 runs.
 
-    python tests/benchmarks/history_speed.py FOLDER
+    python -m tests.benchmarks.history_speed FOLDER
 
 "Cold" is with the index deleted, and the files still in the page cache. Exits with status 1 if
 a listing or a check takes a second or more on 10,000 runs.
@@ -11,11 +11,8 @@ import shutil
 import statistics
 import subprocess
 import sys
-import time
 from functools import partial
 from pathlib import Path
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 from msgspec.structs import replace
 
@@ -24,6 +21,7 @@ from longpole.model.tables import records_to_arrow
 from longpole.store import entries
 from longpole.store import format as stored
 from longpole.store.catalog import Catalog
+from tests.benchmarks.figures import seconds
 from tests.support.histories import job_run
 from tests.support.runs import T0, RunBuilder
 
@@ -81,9 +79,7 @@ def median_seconds(command, folder, cold=False, repeats=3):
         if cold:
             shutil.rmtree(folder / "_index", ignore_errors=True)
         arguments = [sys.executable, "-m", "longpole", *command.split(), "--history", folder]
-        began = time.perf_counter()
-        subprocess.run(arguments, stdout=subprocess.DEVNULL, check=True)
-        return time.perf_counter() - began
+        return seconds(lambda: subprocess.run(arguments, stdout=subprocess.DEVNULL, check=True))
 
     return statistics.median(once() for _ in range(repeats))
 
@@ -95,13 +91,13 @@ def main():
     parser.add_argument("--queries", type=int, nargs="*", default=(1000, 10_000))
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
-    seconds = partial(median_seconds, repeats=options.repeats)
+    timed = partial(median_seconds, repeats=options.repeats)
     missed = False
     for count in options.runs:
         if not (folder := options.folder / f"{count}-runs").exists():
             fill(folder, count)
         for command in COMMANDS:
-            cold, warm = seconds(command, folder, cold=True), seconds(command, folder)
+            cold, warm = timed(command, folder, cold=True), timed(command, folder)
             print(
                 f"{count:>7,} runs: {command:17} cold {cold:.2f} s, warm {warm:.2f} s", flush=True
             )
@@ -109,7 +105,7 @@ def main():
     for count in options.queries:
         if not (folder := options.folder / f"{count}-queries").exists():
             fill_with_long_runs(folder, count)
-        print(f"{count:>7,} queries a run: compare {seconds('compare', folder):.2f} s")
+        print(f"{count:>7,} queries a run: compare {timed('compare', folder):.2f} s")
     return int(missed)
 
 

@@ -1,7 +1,7 @@
 """How far `longpole whatif` is from what Spark really does at another size.
 
-    python tests/benchmarks/whatif_accuracy.py record FOLDER [SUITE...] [--slots N...]
-    python tests/benchmarks/whatif_accuracy.py evaluate FOLDER [SUITE...] [--pairs]
+    python -m tests.benchmarks.whatif_accuracy record FOLDER [SUITE...] [--slots N...]
+    python -m tests.benchmarks.whatif_accuracy evaluate FOLDER [SUITE...] [--pairs]
 
 Recording runs each job at each size and keeps Spark's event logs. Evaluation needs no Spark: it
 predicts every size from every other, and fails if a warm, sleeping suite misses the target.
@@ -24,12 +24,11 @@ from longpole.analysis.baseline import run_baseline
 SIZES = {
     "development": (2, 4, 8, 16),
     "held_out": (2, 4, 8, 16),
-    "on_cluster": (4, 8),
+    "on_cluster": (2, 4, 8, 16),
     "cold_start": (4, 8, 16),
     "cpu_bound": (1, 2),
 }
 JUDGED = ("development", "held_out", "on_cluster")
-EXECUTOR_CORES = 4
 TPCH_TABLES = ("lineitem", "orders", "customer")
 TARGET_MEDIAN, TARGET_WORST = 0.04, 0.15
 
@@ -57,7 +56,7 @@ def session(master, logs):
 
 def record(folder, suites, slots):
     """Records what the folder lacks. Suites share an application, and its warm-up, if they can."""
-    import whatif_jobs as jobs
+    from tests.benchmarks import whatif_jobs as jobs
 
     def missing(*wanted):
         entries = (
@@ -75,7 +74,7 @@ def record(folder, suites, slots):
         entry.write_text(json.dumps({"log": spark.sparkContext.applicationId, "window": window}))
 
     local = f"local[{slots}]"
-    cluster = f"local-cluster[{slots // EXECUTOR_CORES},{EXECUTOR_CORES},1024]"
+    cluster = f"local-cluster[2,{slots // 2},1024]"
     for master, sharing in ((local, ("development", "held_out")), (cluster, ("on_cluster",))):
         if chosen := missing(*sharing):
             with session(master, folder) as spark:

@@ -1,6 +1,5 @@
 """The forms that the public logs lack, as Spark writes them and its History Server serves them."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -11,11 +10,10 @@ import longpole
 from longpole import LongpoleError
 from tests.support.logs import contents
 from tests.support.needs import ROOT
-from tests.support.spark import assert_same_stages, eventually, free_port, get_json, start_jvm
+from tests.support.spark import assert_same_stages, history_server
 
 pytestmark = pytest.mark.spark
 CODECS = ("plain", "zstd", "lz4", "snappy", "lzf")
-HISTORY_SERVER = "org.apache.spark.deploy.history.HistoryServer"
 SERVED = (*CODECS, "rolling", "retry")
 
 
@@ -35,18 +33,11 @@ def forms(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server(forms):
-    logs, port = forms / "served", free_port()
+    logs = forms / "served"
     for form in SERVED:
         shutil.copytree(forms / form, logs, dirs_exist_ok=True)
-    options = f"-Dspark.history.fs.logDirectory={logs} -Dspark.history.ui.port={port}"
-    environment = os.environ | {"SPARK_HISTORY_OPTS": options}
-    url = f"http://127.0.0.1:{port}"
-    with start_jvm(forms, HISTORY_SERVER, env=environment) as process:
-        try:
-            eventually(lambda: len(get_json(f"{url}/api/v1/applications")) == len(SERVED))
-            yield url
-        finally:
-            process.kill()
+    with history_server(logs, len(SERVED)) as url:
+        yield url
 
 
 @pytest.mark.parametrize("form", SERVED)

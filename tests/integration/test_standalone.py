@@ -14,6 +14,7 @@ from tests.support.spark import (
     eventually,
     free_port,
     get_json,
+    history_server,
     spark_program,
     start_jvm,
     timestamp_ms,
@@ -94,7 +95,7 @@ def daemons(tmp_path):
 
 
 def test_the_numbers_equal_the_history_servers_as_executors_come_and_go(daemons, tmp_path):
-    port, ui, history_ui = free_port(), free_port(), free_port()
+    port, ui = free_port(), free_port()
     master = f"spark://127.0.0.1:{port}"
     no_rest = "-Dspark.master.rest.enabled=false"
     daemons("master.Master", "--host", "127.0.0.1", "-p", port, "--webui-port", ui, options=no_rest)
@@ -113,15 +114,12 @@ def test_the_numbers_equal_the_history_servers_as_executors_come_and_go(daemons,
     submit = [spark_program("spark-submit"), "--master", master, "--py-files", archive, *options]
     run_script(tmp_path, JOB, submit)
 
-    where = f"-Dspark.history.fs.logDirectory={logs} -Dspark.history.ui.port={history_ui}"
-    daemons("history.HistoryServer", options=where)
-    applications = f"http://127.0.0.1:{history_ui}/api/v1/applications"
-    (application,) = eventually(lambda: get_json(applications))
-    api = f"{applications}/{application['id']}"
-
     report, run = longpole_json("report", "cluster"), longpole.load("cluster")
     assert report["complete"]
-    assert_same_stages(report, api)
+    with history_server(logs, applications=1) as url:
+        api = f"{url}/api/v1/applications/{run.info.app_id}"
+        assert_same_stages(report, api)
+        executors = get_json(f"{api}/allexecutors")
     tasks = run.to_pandas("tasks")
     assert tasks.speculative.any() and (tasks.outcome == "killed").any()
     assert "ExecutorLostFailure" in set(tasks.reason)
@@ -130,7 +128,7 @@ def test_the_numbers_equal_the_history_servers_as_executors_come_and_go(daemons,
 
     theirs = {
         e["id"]: (timestamp_ms(e["addTime"]), timestamp_ms(e["removeTime"]))
-        for e in get_json(f"{api}/allexecutors")
+        for e in executors
         if e["id"] != "driver"
     }
     assert {e.executor_id: (e.added_ms, e.removed_ms) for e in run.executors} == theirs

@@ -1,10 +1,12 @@
 """Real Spark for tests: its programs, and its own account of a run."""
 
 import json
+import os
 import socket
 import subprocess
 import time
 import urllib.request
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 
@@ -14,6 +16,7 @@ QUIET = {
     "spark.sql.shuffle.partitions": "4",
 }
 CLUSTER = "local-cluster[2,1,1024]"
+_HISTORY_SERVER = "org.apache.spark.deploy.history.HistoryServer"
 # Each script begins with this.
 SESSION = f"""
 import json, os, signal, sys, threading, time
@@ -59,6 +62,22 @@ def start_jvm(folder, main_class, *arguments, env=None):
     with (folder / f"{main_class}.log").open("a") as log:
         command = [spark_program("spark-class"), main_class, *map(str, arguments)]
         return subprocess.Popen(command, cwd=folder, stdout=log, stderr=log, env=env)
+
+
+@contextmanager
+def history_server(logs, applications, **settings):
+    """Its address, once it lists so many applications."""
+    port = free_port()
+    settings |= {"fs.logDirectory": logs, "ui.port": port}
+    options = " ".join(f"-Dspark.history.{key}={value}" for key, value in settings.items())
+    environment = os.environ | {"SPARK_HISTORY_OPTS": options, "SPARK_DAEMON_MEMORY": "4g"}
+    url = f"http://127.0.0.1:{port}"
+    with start_jvm(logs.parent, _HISTORY_SERVER, env=environment) as process:
+        try:
+            eventually(lambda: len(get_json(f"{url}/api/v1/applications")) == applications)
+            yield url
+        finally:
+            process.kill()
 
 
 def get_json(url):

@@ -205,6 +205,19 @@ def test_tasks_with_gaps_between_them_are_sparse():
     assert stage_shapes(builder.build()) == {(0, 0): "sparse"}
 
 
+@pytest.mark.parametrize(("late_ms", "shape"), [(0, "dense"), (1000, "dense"), (6000, "sparse")])
+def test_a_stage_that_began_on_half_its_executors_is_sparse(late_ms, shape):
+    builder = RunBuilder(executors=2, cores=1)
+    builder.executors[1] = replace(builder.executors[1], added_ms=T0 + late_ms)
+    launches = [*range(0, 10_000, 1000), *range(late_ms, 10_000, 1000)]
+    builder.stage(
+        [1000] * len(launches),
+        launch_ms=[T0 + at for at in launches],
+        finish_ms=[T0 + at + 1000 for at in launches],
+    )
+    assert stage_shapes(builder.build()) == {(0, 0): shape}
+
+
 def test_stages_that_share_the_slots_are_not_blamed_for_it():
     builder = RunBuilder()
     builder.stage([8000] * 2, at=0)

@@ -32,15 +32,17 @@ def stage_shapes(run: Run) -> dict[StageKey, str]:
     own = np.array([held_ms(stage) for stage in graph.stages]) * cpus
     everyone = Steps.stacked(launched, ended, own / np.maximum(elapsed, 1))
     others = (everyone.area(launched, ended) - own).clip(0) / cpus
-    slots = np.maximum(supply.slots.highest(launched, ended) // cpus, 1)
-    columns = (column[judged].tolist() for column in (elapsed, slots, others))
+    peak = supply.slots.highest(launched, ended)
+    slots = np.maximum(peak // cpus, 1)
+    staffed = supply.slots.average(launched, ended) / np.maximum(peak, 1)
+    columns = (column[judged].tolist() for column in (elapsed, slots, staffed, others))
     for at, *figures in zip(judged.tolist(), *columns, strict=True):
         shapes[graph.stages[at].key] = _shape(graph.stages[at], *figures)
     return shapes
 
 
-def _shape(stage: Stage, elapsed_ms: int, slots: float, others_ms: float) -> str:
-    """`others_ms` is the slot time that other stages took meanwhile."""
+def _shape(stage: Stage, elapsed_ms: int, slots: float, staffed: float, others_ms: float) -> str:
+    """`staffed` is the share of `slots` that was there, and `others_ms` what other stages took."""
     held, tasks = held_ms(stage), stage.tasks_ended + stage.tasks_running
     if not tasks:
         return "sparse"
@@ -55,10 +57,14 @@ def _shape(stage: Stage, elapsed_ms: int, slots: float, others_ms: float) -> str
     uneven = longest >= _OUTLIER * median
     if uneven and tail_ms >= _TAIL * elapsed_ms and held < _FULL * slots * elapsed_ms:
         return "long_tail"
+    waves = math.ceil(tasks / slots)
+    part_filled = tasks < _FULL * waves * slots
+    # Executors that are given back for want of tasks leave a staircase.
+    if 0 < staffed < _FULL and (stage.tasks_failed or not part_filled):
+        return "sparse"
     if held + others_ms >= _FULL * slots * elapsed_ms:
         return "dense"
-    waves = math.ceil(tasks / slots)
     packed_ms = (waves - 1) * typical + max(typical, median + tail_ms) + others_ms / slots
     if max(packed_ms, longest) < _PACKED * elapsed_ms:
         return "sparse"
-    return "staircase" if tasks < _FULL * waves * slots else "dense"
+    return "staircase" if part_filled else "dense"
