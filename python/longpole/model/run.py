@@ -88,6 +88,10 @@ class Run:
         return self.info.end_ms is not None and not self.info.problems
 
     @property
+    def on_one_machine(self) -> bool:
+        return self.info.cluster_manager in ("local", "local-cluster")
+
+    @property
     def all_work(self) -> Sequence[Stage]:
         """What to add up for a total of the whole run."""
         return [*self.stages, self.earlier.totals] if self.earlier else self.stages

@@ -27,8 +27,7 @@ _REMOTE_FACTOR = 5  # an object store answers in tens of milliseconds
 
 
 def _each_ms(local_ms: float, inquiry: Inquiry) -> float:
-    on_one_machine = (inquiry.run.info.cluster_manager or "").startswith("local")
-    return local_ms if on_one_machine else local_ms * _REMOTE_FACTOR
+    return local_ms if inquiry.run.on_one_machine else local_ms * _REMOTE_FACTOR
 
 
 def _file_share(stage: Stage, files: int, size: int, each_ms: float) -> float:

@@ -47,7 +47,7 @@ def _uses_storage(inquiry: Inquiry, stage: Stage) -> bool:
         return False
     if runs_python(stage) or any(scope.startswith("Gpu") for scope in stage.scopes):
         return False
-    if (inquiry.run.info.cluster_manager or "").startswith("local"):
+    if inquiry.run.on_one_machine:
         tables = (operator.table or "" for operator in inquiry.operators(stage))
         return jdbc or any("://" in table and not table.startswith("file:") for table in tables)
     return True

@@ -45,7 +45,7 @@ def _of_the_cluster(run: Run) -> Iterator[str]:
             "Dynamic allocation was on. A smaller size is taken as a cap on executors, and a larger"
             " one as that many times the executors at each moment; ramp-up will differ."
         )
-    if run.info.cluster_manager in ("local", "local-cluster"):
+    if run.on_one_machine:
         yield "This ran on one machine, where CPU-bound tasks slow each other as slots are added."
     graph = stage_graph(run)
     if graph.threaded_ms > _MATERIAL * graph.wall_clock_ms:
