@@ -19,10 +19,10 @@ from longpole.analysis.across_runs.verdicts import Check, Difference, History, S
 from longpole.analysis.summary import RunSummary, fingerprinted, summarize
 from longpole.budgets import Limit, hold_to, parse_budgets
 from longpole.errors import LongpoleError
+from longpole.filesystems import is_local, local_path
 from longpole.model.run import Run
 from longpole.periods import moment_ago
 from longpole.settings import PathOrUri, checked_goal, history_location
-from longpole.store.locations import is_local, local_path
 
 if TYPE_CHECKING:
     from longpole.analysis.across_runs.comparison import Side

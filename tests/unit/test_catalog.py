@@ -12,13 +12,13 @@ from msgspec.structs import astuple, replace
 import longpole
 from longpole.analysis import findings
 from longpole.analysis.summary import summarize
+from longpole.filesystems import shown
 from longpole.model.run import RECORD_TABLES
 from longpole.model.tasks import Tasks
 from longpole.store import format as stored
 from longpole.store import index
 from longpole.store.catalog import Catalog
 from longpole.store.folder import Folder
-from longpole.store.locations import shown
 from longpole.store.writer import RunWriter
 from tests.support.histories import job_run, store, usual
 from tests.support.runs import MB

@@ -11,9 +11,8 @@ import pyarrow as pa
 from pyarrow import fs
 
 from longpole.errors import LongpoleError
+from longpole.filesystems import is_local, open_location, shown
 from longpole.settings import setting
-from longpole.store.locations import is_local, shown
-from longpole.store.locations import open_location as open_location
 
 T = TypeVar("T")
 R = TypeVar("R")
