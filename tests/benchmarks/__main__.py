@@ -21,6 +21,7 @@ def script(module, *arguments):
 
 BENCHMARKS = {
     "listener": call("capture_speed", "listener"),
+    "default-heap": call("capture_speed", "listener_on_default_heap"),
     "huge-stages": call("capture_speed", "huge_stages"),
     "tiny-jobs": call("capture_speed", "tiny_jobs"),
     "sustained": call("capture_speed", "sustained"),

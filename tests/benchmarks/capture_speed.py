@@ -21,25 +21,37 @@ STAGE_QUANTILES = (
 )
 
 
-def listener():
-    spark = session()
+def _listener_times(spark):
+    """Each listener is given a million task ends."""
     storm = spark._jvm.Storm
     new_peer = spark._jvm.ch.cern.sparkmeasure.TaskInfoRecorderListener
     for kinds, where in ((64, "in the CPU's cache"), (16_384, "cold")):
         ours, packing, theirs = [], [], []
         for _ in range(9):
             link = Py4jLink(spark.sparkContext)
-            in_listener, in_pulls = storm.listenerNanos(link._recorder, kinds, 30)
+            in_listener, in_pulls = storm.listenerNanos(link._recorder, kinds, 100)
             link.request("close")
             ours.append(in_listener)
             packing.append(in_pulls)
-            theirs.append(storm.listenerNanos(new_peer(), kinds, 30)[0])
+            theirs.append(storm.listenerNanos(new_peer(), kinds, 100)[0])
         show(f"Listener time a task end, with events {where}", ours[2:], " ns", theirs[2:])
         show("  packing it later, on the thread that pulls", packing[2:], " ns")
 
+
+def listener_on_default_heap():
+    _listener_times(session(touched_heap=False))
+
+
+def listener():
+    spark = session()
+    _listener_times(spark)
+    storm = spark._jvm.Storm
     time.sleep(2)  # py4j lets go of Java objects once a second.
     before = storm.heapBytes()
-    link, peer = Py4jLink(spark.sparkContext), new_peer()
+    link, peer = (
+        Py4jLink(spark.sparkContext),
+        spark._jvm.ch.cern.sparkmeasure.TaskInfoRecorderListener(),
+    )
     storm.toListener(link._recorder, 4, 500_000)
     ours = storm.heapBytes() - before
     storm.toListener(peer, 4, 500_000)

@@ -47,7 +47,7 @@ print(sum(took) * 1000, (time.perf_counter() - began) * 1000)
 
 def _paired(what, job, rounds):
     times = {mode: [] for mode in MODES}
-    python_cpu = []
+    python_cpu, listener_cpu = [], []
     order = random.Random(0)
     for _ in range(rounds + 1):
         for mode in order.sample(MODES, len(MODES)):
@@ -56,7 +56,9 @@ def _paired(what, job, rounds):
             cpu = time.process_time()
             times[mode].append(seconds(lambda spark=spark: job(spark)))
             if mode == "longpole":
-                python_cpu.append(100 * (time.process_time() - cpu) / (2 * times[mode][-1]))
+                percent = 100 / (2 * times[mode][-1])
+                python_cpu.append(percent * (time.process_time() - cpu))
+                listener_cpu.append(percent * spark._jvm.Storm.listenerThreadSeconds())
             spark.stop()
             del peer
     # The first round warms the JVM up.
@@ -67,9 +69,10 @@ def _paired(what, job, rounds):
         error = statistics.stdev(slowdowns) / len(slowdowns) ** 0.5
         show(f"  slowdown with {mode} (standard error {error:.1f}%)", slowdowns, "%")
     show("  Python's CPU time with Longpole, as a share of the two cores", python_cpu[1:], "%")
+    show("  and that of its listener's thread", listener_cpu[1:], "%")
 
 
-def tiny_tasks(rounds=4):
+def tiny_tasks(rounds=5):
     _paired("50,000 tiny tasks", lambda spark: spark._jvm.Jobs.tiny(spark._jsc, 25, 2000), rounds)
 
 
@@ -83,10 +86,10 @@ def tpch(rounds=8):
         def queries(spark):
             for table in tables:
                 spark.read.parquet(f"{folder}/{table}.parquet").createOrReplaceTempView(table)
-            for query in TPCH:
+            for query in TPCH * 3:
                 spark.sql(query).collect()
 
-        _paired("TPC-H queries 1, 3 and 6 at scale 0.5", queries, rounds)
+        _paired("TPC-H queries 1, 3 and 6 at scale 0.5, three times", queries, rounds)
 
 
 def start_and_stop():

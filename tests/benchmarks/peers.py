@@ -21,7 +21,8 @@ def _spark_measure_jar():
     return str(next(folder.glob("*.jar")))
 
 
-def session(settings=None, master="local[2]"):
+def session(settings=None, touched_heap=True):
+    """The first use of a page is slow on a virtual machine, which a touched heap is spared."""
     from pyspark import SparkConf, SparkContext
     from pyspark.sql import SparkSession
 
@@ -30,13 +31,14 @@ def session(settings=None, master="local[2]"):
         launch = {
             "spark.jars": _spark_measure_jar(),
             "spark.driver.memory": "8g",
-            # First use of a page is slow on a virtual machine, and would blur the timings.
-            "spark.driver.extraJavaOptions": "-Xms8g -XX:+AlwaysPreTouch",
+            "spark.driver.extraJavaOptions": "-Xms8g -XX:+AlwaysPreTouch" * touched_heap,
             "spark.driver.extraClassPath": compiled_classes(Path(__file__).parent / "java"),
             "spark.log.level": "ERROR",
         }
         SparkContext._ensure_initialized(conf=SparkConf().setAll(launch.items()))
-    return SparkSession.builder.master(master).config(map=QUIET | (settings or {})).getOrCreate()
+    return (
+        SparkSession.builder.master("local[2]").config(map=QUIET | (settings or {})).getOrCreate()
+    )
 
 
 def spark_measure(spark):

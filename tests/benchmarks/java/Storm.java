@@ -1,3 +1,6 @@
+import java.lang.management.ManagementFactory;
+import java.lang.management.ThreadInfo;
+import java.lang.management.ThreadMXBean;
 import java.lang.reflect.Field;
 import java.util.Collections;
 import java.util.List;
@@ -163,6 +166,16 @@ public class Storm {
 
   private static <T> Seq<T> seq(T item) {
     return CollectionConverters.asScala(Collections.singletonList(item)).toList();
+  }
+
+  public static double listenerThreadSeconds() {
+    ThreadMXBean threads = ManagementFactory.getThreadMXBean();
+    for (ThreadInfo thread : threads.dumpAllThreads(false, false)) {
+      if (thread.getThreadName().equals("spark-listener-group-longpole")) {
+        return threads.getThreadCpuTime(thread.getThreadId()) / 1e9;
+      }
+    }
+    throw new IllegalStateException("not recording");
   }
 
   public static long heapBytes() {
