@@ -21,10 +21,13 @@ STAGE_QUANTILES = (
 )
 
 
+def _new_peer(spark):
+    return spark._jvm.ch.cern.sparkmeasure.TaskInfoRecorderListener()
+
+
 def _listener_times(spark):
     """Each listener is given a million task ends."""
     storm = spark._jvm.Storm
-    new_peer = spark._jvm.ch.cern.sparkmeasure.TaskInfoRecorderListener
     for kinds, where in ((64, "in the CPU's cache"), (16_384, "cold")):
         ours, packing, theirs = [], [], []
         for _ in range(9):
@@ -33,7 +36,7 @@ def _listener_times(spark):
             link.request("close")
             ours.append(in_listener)
             packing.append(in_pulls)
-            theirs.append(storm.listenerNanos(new_peer(), kinds, 100)[0])
+            theirs.append(storm.listenerNanos(_new_peer(spark), kinds, 100)[0])
         show(f"Listener time a task end, with events {where}", ours[2:], " ns", theirs[2:])
         show("  packing it later, on the thread that pulls", packing[2:], " ns")
 
@@ -48,10 +51,7 @@ def listener():
     storm = spark._jvm.Storm
     time.sleep(2)  # py4j lets go of Java objects once a second.
     before = storm.heapBytes()
-    link, peer = (
-        Py4jLink(spark.sparkContext),
-        spark._jvm.ch.cern.sparkmeasure.TaskInfoRecorderListener(),
-    )
+    link, peer = Py4jLink(spark.sparkContext), _new_peer(spark)
     storm.toListener(link._recorder, 4, 500_000)
     ours = storm.heapBytes() - before
     storm.toListener(peer, 4, 500_000)
