@@ -107,13 +107,6 @@ def test_a_slots_warm_up_is_paid_once_at_any_size():
     assert walls(run, 1, 2, 4, 8, 16) == [18_000, 10_000, 6000, 4000, 3000]
 
 
-def test_on_one_machine_fewer_slots_warm_up_sooner():
-    builder = RunBuilder(cluster_manager="local")
-    builder.stage([3500] * 4 + [1000] * 12)
-    # Of the 2,500 ms, 2,000 were for sharing the machine four ways.
-    assert walls(builder.build(), 1, 2, 4, 8) == [17_000, 9500, 6500, 4500]
-
-
 def test_large_files_launched_first_are_not_warm_up():
     run = one_stage([3000] * 4 + [1000] * 12, input_bytes=[3 * MB] * 4 + [MB] * 12)
     assert walls(run, 1, 8) == [24_000, 3000]

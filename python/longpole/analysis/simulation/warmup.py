@@ -20,7 +20,6 @@ TaskTimes = Mapping[int, list[float]]
 # Any stage may take this long to get going. More is believed only of slots not used before.
 _ROUTINE_MS = 250
 _MOST_MS = 30_000
-_LONE_START_MS = 500  # with a core to itself
 _NOTICEABLE_MS = 10
 # Spark launches the largest files first, and those are slow for a reason of their own.
 _SAME_INPUT = 1.25
@@ -30,19 +29,16 @@ class WarmUp(NamedTuple):
     stages: Sequence[int]  # that open the episode, in the order in which they get slots
     slots: int
     ms: float
-    crowded_ms: float  # the part of it spent waiting for the other slots' share of one machine
 
     def moved_to(self, slots: int, tasks: TaskTimes) -> dict[int, list[float]]:
         """The stages' tasks, had this many slots warmed up."""
         fewer, more = sorted((slots, self.slots))
         change = self.ms if slots > self.slots else -self.ms
-        relief_ms = self.crowded_ms * (1 - fewer / self.slots)
         moved, before = {}, 0
         for at in self.stages:
             moved[at] = own = tasks[at][:]
             affected = slice(max(fewer - before, 0), max(more - before, 0))
             own[affected] = [max(ms + change, 0) for ms in own[affected]]
-            own[: affected.start] = [max(ms - relief_ms, 0) for ms in own[: affected.start]]
             before += len(own)
         return moved
 
@@ -67,8 +63,7 @@ def warm_ups(
                     seen += [ms] if ms <= (_MOST_MS if cold else _ROUTINE_MS) else []
                 left -= len(tasks[at])
             if max(seen) >= _NOTICEABLE_MS:
-                crowded_ms = max(max(seen) - _LONE_START_MS, 0) if run.on_one_machine else 0
-                found[episode] = WarmUp(opening, width, max(seen), crowded_ms)
+                found[episode] = WarmUp(opening, width, max(seen))
         for stage in graph.stages[members.start : members.stop]:
             if min(width, stage.tasks_ended) > min(warmed.values()):
                 python = runs_python(stage)
