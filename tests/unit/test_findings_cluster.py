@@ -51,6 +51,29 @@ def test_a_wait_for_a_replacement_says_why_the_first_went(config, reason, kind, 
     assert advice in finding.advice
 
 
+def test_a_wait_counts_from_the_submission_though_spark_notes_the_release_later():
+    builder = RunBuilder(cores=4, config=DYNAMIC)
+    builder.stage([60_000] * 4)
+    pending = {"job": {"start_ms": T0 + 60_000}, "stage": {"submitted_ms": T0 + 60_000}}
+    builder.stage([60_000] * 4, at=120_000, executor_id="1", **pending)
+    (first,) = builder.executors
+    builder.executors = [
+        replace(first, removed_ms=T0 + 100_000, removed_reason="Executor killed by driver."),
+        replace(first, executor_id="1", added_ms=T0 + 120_000),
+    ]
+    finding = only(builder)
+    assert (finding.cause, finding.recoverable_ms) == ("executor_wait", 60_000)
+
+
+@pytest.mark.parametrize(("scope", "blamed"), [("Window", True), ("Sort", False)])
+def test_a_setting_that_forces_an_operator_to_spill_is_named_where_that_runs(scope, blamed):
+    key = "spark.sql.windowExec.buffer.spill.threshold"
+    builder = warm(config={key: "2000"})
+    builder.stage([60_000] * 4, stage={"scopes": (scope,)}, disk_spill_bytes=2000 * MB)
+    finding = only(builder)
+    assert (finding.cause, f"Remove {key} (now 2000)" in finding.advice) == ("spill", blamed)
+
+
 def test_kryo_that_writes_class_names_is_told_to_register_them():
     builder = warm(config={"spark.serializer": "org.apache.spark.serializer.KryoSerializer"})
     shuffled = {"shuffle_write_records": 10**8, "shuffle_write_bytes": 4 * 10**9}

@@ -20,7 +20,20 @@ from longpole.model.records import Stage
 from longpole.model.spark_values import chosen_collector
 
 _SPILLING = 0.5  # the most of a stage's computing that spilling can be
-_FORCED_SPILL = "spark.shuffle.spill.numElementsForceSpillThreshold"
+# Settings that force a spill, and the operator that each is for.
+_FORCED_SPILLS = {
+    "spark.shuffle.spill.numElementsForceSpillThreshold": "",
+    "spark.shuffle.spill.maxSizeInBytesForSpillThreshold": "",
+} | {
+    f"spark.sql.{owner}.buffer.spill.{limit}": operator
+    for owner, operator in (
+        ("windowExec", "Window"),
+        ("sessionWindow", "Session"),
+        ("sortMergeJoinExec", "SortMergeJoin"),
+        ("cartesianProductExec", "CartesianProduct"),
+    )
+    for limit in ("threshold", "size.threshold")
+}
 _FINE_GC, _HIGH_GC = 0.05, 0.10  # of task time
 _MOST_CORES = 5
 _ROOMY = 0.6  # a heap that peaks below this share of its size is not short of room
@@ -66,10 +79,7 @@ def _explain_spill(inquiry: Inquiry, stage: Stage) -> Account:
     factor = math.ceil(1.5 * needed / held) if held > 0 else 4
     wanted = (stage.num_tasks or count) * min(factor, 64)
     origin = origin_of(inquiry, stage)
-    step = origin.resize(wanted)
-    if inquiry.settings_of(stage).is_set(_FORCED_SPILL):
-        limit = inquiry.settings_of(stage).text(_FORCED_SPILL)
-        step = Step(f"Remove {_FORCED_SPILL} (now {limit}), which spills however much is free.")
+    step = _unforce(inquiry, stage) or origin.resize(wanted)
     return Account(
         title=f"Stage {stage.stage_id} spills {units.size(stage.disk_spill_bytes)} to disk",
         evidence=f"{evidence} {origin.why}",
@@ -79,6 +89,17 @@ def _explain_spill(inquiry: Inquiry, stage: Stage) -> Account:
         " memory for each core does the same at more cost. Leave spark.memory.fraction alone.",
         operators=spillers,
     )
+
+
+def _unforce(inquiry: Inquiry, stage: Stage) -> Step | None:
+    settings = inquiry.settings_of(stage)
+    steps = " ".join((*stage.scopes, *(operator.name for operator in inquiry.operators(stage))))
+    for key, operator in _FORCED_SPILLS.items():
+        if settings.is_set(key) and operator in steps:
+            return Step(
+                f"Remove {key} (now {settings.text(key)}), which spills however much is free."
+            )
+    return None
 
 
 def collections(inquiry: Inquiry) -> Iterator[Suspect]:
@@ -109,8 +130,8 @@ def _explain_gc(inquiry: Inquiry, stage: Stage, share: float) -> Account:
     return Account(
         title=f"Garbage collection takes {units.percent(share)} of stage {stage.stage_id}",
         evidence=evidence,
-        confirm="Run with -Xlog:gc (-verbose:gc on Java 8). Full collections mean too little heap,"
-        " and frequent young ones too many short-lived objects.",
+        confirm="Run with -Xlog:gc (-verbose:gc on Java 8). Full collections mean too little heap"
+        " or calls to System.gc(), and frequent young ones too many short-lived objects.",
         step=_gc_step(inquiry, cores, roomy=0 < peak < _ROOMY * heap),
         caveat="Collection time is the whole JVM's, so tasks that run together each report it."
         " Making fewer objects, with built-in functions, is the cure that costs nothing.",

@@ -65,7 +65,7 @@ def driver_gaps(run: Run) -> list[Gap]:
     """In order of time. With the time in which stages ran, they cover the wall clock exactly."""
     epoch = stage_graph(run).epoch
     running = union(zip(epoch.launched.tolist(), epoch.ended.tolist(), strict=True))
-    unstaffed = _without_executors(run)
+    unstaffed = _without_executors(run, running)
     idle = subtract(wall_clock_time(run), subtract(running, unstaffed))
     reader = _GapReader(run)
     gaps = []
@@ -82,12 +82,18 @@ def driver_gaps(run: Run) -> list[Gap]:
     return sorted(reader.gaps, key=lambda gap: gap.start_ms)
 
 
-def _without_executors(run: Run) -> list[Interval]:
+def _without_executors(run: Run, running: Sequence[Interval]) -> list[Interval]:
     supply = slot_supply(run)
     if supply.inferred or not supply.executors:
         return []
     times, empty = supply.slots.times.astype(np.int64), supply.slots.levels[:-1] == 0
-    return union(zip(times[:-1][empty].tolist(), times[1:][empty].tolist(), strict=True))
+    starts, ends = times[:-1][empty], times[1:][empty]
+    # Executors that were told to go take no task, though Spark notes their removal only later.
+    submitted, launched, _ = stage_graph(run).epoch
+    left_ms = np.append(starts, np.iinfo(np.int64).max)[starts.searchsorted(submitted)]
+    refused = left_ms < launched
+    leaving = union(zip(submitted[refused].tolist(), left_ms[refused].tolist(), strict=True))
+    return union([*zip(starts.tolist(), ends.tolist(), strict=True), *subtract(leaving, running)])
 
 
 def _divided(
