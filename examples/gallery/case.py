@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -21,6 +22,7 @@ _MODULES = (
     "memory",
     "storage",
     "cluster",
+    "allocation",
     "plans",
     "reuse",
     "held_out",
@@ -37,14 +39,11 @@ class Case:
     config: dict[str, str] = field(default_factory=dict)
     by_setting: bool = False  # the fix is the setting that the finding names, applied as given
     await_executors: bool = True
+    held_out: bool = False  # its recording played no part in writing the rules
 
     @property
     def name(self) -> str:
         return self.job.__name__
-
-    @property
-    def held_out(self) -> bool:
-        return self.job.__module__.endswith("held_out")
 
 
 def case(cause, master, config=None, **options):
@@ -53,6 +52,9 @@ def case(cause, master, config=None, **options):
         return job
 
     return register
+
+
+held_out = partial(case, held_out=True)
 
 
 def all_cases() -> dict[str, Case]:

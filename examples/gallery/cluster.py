@@ -1,4 +1,4 @@
-"""Executors that are slow, late, lost or idle, and tasks that fail."""
+"""Executors that are slow or lost, and tasks that fail."""
 
 import os
 import signal
@@ -10,11 +10,6 @@ from pyspark.sql import functions as F
 
 from . import data
 from .case import case, checksum, slowly
-
-DYNAMIC = {
-    "spark.dynamicAllocation.enabled": "true",
-    "spark.dynamicAllocation.shuffleTracking.enabled": "true",
-}
 
 
 def executor_id():
@@ -42,18 +37,6 @@ def slow_executor_many_waves(spark, fixed):
     """One executor of two is five times slower, and there is no tail. Fix: replace it."""
     udf = F.udf(slow_on(None if fixed else "0", 5, 0.04), "long", useArrow=False)
     return checksum(spark.range(0, 1280, 1, 128).select(udf("id")))
-
-
-@case(
-    "executor_wait",
-    "local-cluster[2,4,1024]",
-    DYNAMIC | {"spark.dynamicAllocation.schedulerBacklogTimeout": "6s"},
-    by_setting=True,
-    await_executors=False,
-)
-def slow_ramp_up(spark):
-    """Dynamic allocation starts from no executors, and is slow to ask."""
-    return spark.sparkContext.parallelize(range(480), 48).map(slowly(0.1)).sum()
 
 
 @case("failures", "local[8,4]")
@@ -100,14 +83,3 @@ def executor_dies(spark, fixed):
 
     mapped = spark.sparkContext.parallelize(range(160), 16).map(slowly(0.1)).keyBy(lambda n: n)
     return mapped.partitionBy(8).mapPartitions(reduce).sum()
-
-
-@case("sizing", "local-cluster[1,64,1024]")
-def executors_held_after_the_work(spark, fixed):
-    """64 cores stay allocated while the driver finishes alone. Fix: stop Spark first."""
-    total = checksum(spark.range(0, 1_000_000, 1, 8))
-    if fixed:
-        spark.stop()
-    else:
-        time.sleep(12)
-    return total

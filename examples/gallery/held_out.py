@@ -7,18 +7,18 @@ from pyspark.sql import Window
 from pyspark.sql import functions as F
 
 from . import data
-from .case import NO_AQE, NO_BROADCAST, PARTITIONS, case, checksum, costing, slowly
+from .case import NO_AQE, NO_BROADCAST, PARTITIONS, checksum, costing, held_out, slowly
 from .cluster import slow_on
 
 
-@case(None, "local[4]")
+@held_out(None, "local[4]")
 def three_rounds(spark):
     """The same even aggregation, three times over."""
     rows = spark.range(0, 2400, 1, 8).select(costing(2).alias("id"))
     return [checksum(rows.groupBy((F.col("id") % 40).alias("k")).count()) for _ in range(3)]
 
 
-@case(None, "local[8]")
+@held_out(None, "local[8]")
 def parallel_branches(spark):
     """Two even RDDs, joined."""
     context = spark.sparkContext
@@ -27,7 +27,7 @@ def parallel_branches(spark):
     return left.join(right, 16).count()
 
 
-@case(None, "local[2]")
+@held_out(None, "local[2]")
 def tpch_order_priority(spark):
     """TPC-H orders with a late item, counted by priority."""
     orders, items = data.tpch_tables(spark, "orders", "lineitem")
@@ -37,7 +37,7 @@ def tpch_order_priority(spark):
     return checksum(joined.groupBy("o_orderpriority").count())
 
 
-@case("data_skew", "local[4]", NO_AQE)
+@held_out("data_skew", "local[4]", NO_AQE)
 def hot_group_in_pandas(spark, fixed):
     """One group of 200 partitions' worth has most rows. Fix: salt it, and merge the sums."""
 
@@ -52,7 +52,7 @@ def hot_group_in_pandas(spark, fixed):
     return sum(row.k * row.id for row in sums)
 
 
-@case("data_skew", "local[8]", NO_AQE | {PARTITIONS: "16"})
+@held_out("data_skew", "local[8]", NO_AQE | {PARTITIONS: "16"})
 def hot_window(spark, fixed):
     """A window's key is mostly one value. Fix: aggregate, and join the result back."""
     rows = spark.range(0, 3000, 1, 8).withColumn("k", F.expr("if(id % 3 > 0, 0, id)"))
@@ -63,7 +63,7 @@ def hot_window(spark, fixed):
     return checksum(sized.select(costing(F.least("n", F.lit(1)) * 3), "n"))
 
 
-@case("work_skew", "local[12]", NO_BROADCAST)
+@held_out("work_skew", "local[12]", NO_BROADCAST)
 def two_costly_partitions(spark, fixed):
     """The last two partitions of 36 cost fifteen times more. Fix: spread their rows."""
     rows = spark.range(0, 3600, 1, 36)
@@ -71,7 +71,7 @@ def two_costly_partitions(spark, fixed):
     return checksum((rows.repartition(36) if fixed else rows).select(costing(cost)))
 
 
-@case("slow_host", "local-cluster[2,2,1024]")
+@held_out("slow_host", "local-cluster[2,2,1024]")
 def slow_executor_two_stages(spark, fixed):
     """One executor of two is eight times slower, before and after a shuffle. Fix: replace it."""
     work = slow_on(None if fixed else "1", 8, 0.05)
@@ -79,20 +79,20 @@ def slow_executor_two_stages(spark, fixed):
     return pairs.partitionBy(12).values().map(work).sum()
 
 
-@case("too_few_tasks", "local[6]")
+@held_out("too_few_tasks", "local[6]")
 def rdd_coalesced(spark, fixed):
     """An RDD is coalesced to two partitions. Fix: repartition."""
     mapped = spark.sparkContext.parallelize(range(240), 12).map(slowly(0.06))
     return (mapped.repartition(2) if fixed else mapped.coalesce(2)).sum()
 
 
-@case("tiny_tasks", "local[16]")
+@held_out("tiny_tasks", "local[16]")
 def repartition_to_thousands(spark, fixed):
     """repartition(2500) of a small frame. Fix: three for each slot."""
     return checksum(spark.range(0, 100_000, 1, 2).repartition(48 if fixed else 2500))
 
 
-@case("driver_gap", "local[4]")
+@held_out("driver_gap", "local[4]")
 def pause_in_every_round(spark, fixed):
     """The driver sleeps after each of four queries. Fix: do not wait there."""
     sums = []
@@ -102,7 +102,7 @@ def pause_in_every_round(spark, fixed):
     return sums
 
 
-@case("failures", "local[6,3]")
+@held_out("failures", "local[6,3]")
 def a_few_tasks_fail_twice(spark, fixed):
     """Two tasks of the last wave fail twice. Fix: handle the error."""
 
@@ -116,14 +116,14 @@ def a_few_tasks_fail_twice(spark, fixed):
     return spark.sparkContext.parallelize(range(120), 12).mapPartitions(work).sum()
 
 
-@case("small_files", "local[4]")
+@held_out("small_files", "local[4]")
 def small_files_filtered(spark, fixed):
     """1,500 small Parquet files under an aggregation. Fix: compact them."""
     rows = spark.read.parquet(data.parquet_files(1 if fixed else 1500, 150_000))
     return checksum(rows.where("id % 3 = 0").groupBy((F.col("id") % 10).alias("k")).count())
 
 
-@case(
+@held_out(
     "spill",
     "local[2]",
     NO_AQE | {PARTITIONS: "2", "spark.memory.fraction": "0.02"},
@@ -136,7 +136,7 @@ def global_sort_spills(spark):
     return rows.count()
 
 
-@case("plan", "local[2]", NO_BROADCAST)
+@held_out("plan", "local[2]", NO_BROADCAST)
 def lookup_table_shuffled(spark, fixed):
     """Fifteen million rows are shuffled to meet a thousand. Fix: broadcast those."""
     facts = spark.range(0, 15_000_000, 1, 4).selectExpr("id", "id % 1000 k")
@@ -144,7 +144,7 @@ def lookup_table_shuffled(spark, fixed):
     return checksum(facts.join(F.broadcast(names) if fixed else names, "k"))
 
 
-@case("caching", "local[6]")
+@held_out("caching", "local[6]")
 def enriched_for_three_reports(spark, fixed):
     """Three reports each repeat a costly step and its shuffle. Fix: cache it."""
     look_up = F.udf(slowly(0.025), "long", useArrow=False)

@@ -3,7 +3,7 @@
 from pyspark.sql import Window
 from pyspark.sql import functions as F
 
-from .case import NO_AQE, PARTITIONS, case, checksum
+from .case import NO_AQE, PARTITIONS, case, checksum, held_out
 
 # Spark manages only this much of the heap, as if the executor were small.
 SMALL_EXECUTOR = {"spark.testing.memory": str(64 << 20), "spark.testing.reservedMemory": "0"}
@@ -38,6 +38,55 @@ def _jvm_rows(spark, rows, partitions=4):
 def heap_nearly_full(spark):
     """Each task holds its whole partition as objects, which almost fill the heap."""
     return _jvm_rows(spark, 24_000_000, 20).glom().count()
+
+
+@held_out(
+    "gc",
+    "local-cluster[1,2,2048]",
+    {
+        "spark.executor.memory": "2g",
+        "spark.executor.extraJavaOptions": "-XX:+UseSerialGC -Xmn2m",
+    },
+    by_setting=True,
+)
+def tiny_young_generation(spark):
+    """Old JVM options leave 2 MB for a query that makes many short-lived strings."""
+    words = F.split(F.repeat(F.concat(F.hex("id"), F.lit(" ")), 12), " ")
+    return checksum(spark.range(0, 12_000_000, 1, 12).select(F.array_join(F.reverse(words), "-")))
+
+
+@held_out("gc", "local-cluster[1,2,4096]", {"spark.executor.memory": "900m"}, by_setting=True)
+def cache_crowds_the_heap(spark):
+    """Cached objects take half the heap, and the next job's partitions most of the rest."""
+    cached = _jvm_rows(spark, 1_600_000, 8).cache()
+    return cached.count(), _jvm_rows(spark, 16_000_000, 16).glom().count(), cached.count()
+
+
+@held_out("gc", "local[2]")
+def library_calls_gc(spark, fixed):
+    """A library asks for a full collection every so many rows. Fix: stop it."""
+    collect = F.reflect(F.lit("java.lang.System"), F.lit("nanoTime" if fixed else "gc"))
+    nudged = F.when(F.col("id") % 50_000 == 0, F.length(collect) * 0).otherwise(0)
+    rows = spark.range(0, 6_000_000, 1, 12)
+    return checksum(rows.select(F.md5(F.hex("id")), F.coalesce(nudged, F.lit(0))))
+
+
+@held_out("spill", "local[2]", NO_AQE | {PARTITIONS: "8"})
+def spill_forced_by_a_setting(spark, fixed):
+    """Leftover settings spill a window every 2,000 rows. Fix: remove them."""
+    if not fixed:
+        spark.conf.set("spark.sql.windowExec.buffer.spill.threshold", 2000)
+        spark.conf.set("spark.sql.windowExec.buffer.in.memory.threshold", 2000)
+    rows = spark.range(0, 6_000_000, 1, 8).withColumn("k", F.col("id") % 200)
+    return checksum(rows.withColumn("n", F.sum("id").over(Window.partitionBy("k"))))
+
+
+@held_out("serialization", "local[2]", by_setting=True)
+def java_serialized_cache(spark):
+    """An RDD of JVM objects is cached in serialized form, and read four times."""
+    level = spark._jvm.org.apache.spark.storage.StorageLevel.MEMORY_ONLY_SER()
+    numbers = spark.range(0, 8_000_000, 1, 4)._jdf.toJavaRDD().persist(level)
+    return [numbers.count() for _ in range(5)]
 
 
 @case("serialization", "local[2]", by_setting=True)

@@ -1,11 +1,12 @@
 """A few tasks hold a stage up: by their share of the data, or by what their rows cost."""
 
+import hashlib
 import time
 
 from pyspark.sql import functions as F
 
 from . import data
-from .case import NO_AQE, NO_BROADCAST, PARTITIONS, case, checksum, costing, slowly
+from .case import NO_AQE, NO_BROADCAST, PARTITIONS, case, checksum, costing, held_out, slowly
 
 
 def _orders(spark, hot_value, rows=4000):
@@ -111,3 +112,24 @@ def costly_rows_each_day(spark, fixed):
     udf = F.udf(lambda n: slowly(0.05 if n % 1000 >= 420 else 0.001)(n), "long", useArrow=False)
     days = (spark.range(1000 * day, 1000 * day + 480, 1, 8) for day in range(3))
     return [checksum((day.repartition(12) if fixed else day).select(udf("id"))) for day in days]
+
+
+@held_out("data_skew", "local[4]")
+def hot_key_under_default_settings(spark, fixed):
+    """AQE merges all but the hot partition, whose Python work is real. Fix: repartition(12)."""
+
+    def digest(rows):
+        for row in rows:
+            yield hashlib.pbkdf2_hmac("sha1", str(row.id).encode(), b"", 60)[0]
+
+    key = F.when(F.col("id") % 10 < 8, 0).otherwise(F.col("id"))
+    rows = spark.range(0, 400_000, 1, 4).select("id", key.alias("k"))
+    return rows.repartition(*([12] if fixed else [12, "k"])).rdd.mapPartitions(digest).sum()
+
+
+@held_out("work_skew", "local[8]")
+def one_partition_calls_a_slow_service(spark, fixed):
+    """Of eight equal partitions, one has rows that need a look-up. Fix: spread them."""
+    rows = spark.sparkContext.parallelize(range(800), 8)
+    rows = rows.keyBy(abs).partitionBy(24).values() if fixed else rows
+    return rows.map(lambda n: slowly(0.1 if 300 <= n < 400 else 0.005)(n)).sum()

@@ -3,7 +3,7 @@
 from pyspark.sql import functions as F
 
 from . import data
-from .case import NO_AQE, PARTITIONS, case, checksum
+from .case import NO_AQE, PARTITIONS, case, checksum, held_out
 
 
 @case("small_files", "local[2]")
@@ -56,3 +56,9 @@ def one_block_at_a_time(spark):
     """Reducers may fetch only one shuffle block at a time."""
     rows = spark.range(0, 1_000_000, 1, 200).repartition(120, "id").rdd
     return rows._jrdd.count()
+
+
+@held_out("io_wait", "local[2]", NO_AQE | {"spark.shuffle.sync": "true"}, by_setting=True)
+def shuffle_files_synced(spark):
+    """Every shuffle file is forced to the disk."""
+    return checksum(spark.range(0, 2_000_000, 1, 240).repartition(100, "id"))
