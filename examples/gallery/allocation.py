@@ -41,7 +41,7 @@ def one_executor_to_begin_with(spark):
     return checksum(rows.groupBy((F.col("id") % 9).alias("k")).count())
 
 
-@held_out(
+@case(
     "executor_wait",
     "local-cluster[2,4,1024]",
     DYNAMIC

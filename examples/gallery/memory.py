@@ -40,7 +40,7 @@ def heap_nearly_full(spark):
     return _jvm_rows(spark, 24_000_000, 20).glom().count()
 
 
-@held_out(
+@case(
     "gc",
     "local-cluster[1,2,2048]",
     {
@@ -71,7 +71,7 @@ def library_calls_gc(spark, fixed):
     return checksum(rows.select(F.md5(F.hex("id")), F.coalesce(nudged, F.lit(0))))
 
 
-@held_out("spill", "local[2]", NO_AQE | {PARTITIONS: "8"})
+@case("spill", "local[2]", NO_AQE | {PARTITIONS: "8"})
 def spill_forced_by_a_setting(spark, fixed):
     """Leftover settings spill a window every 2,000 rows. Fix: remove them."""
     if not fixed:

@@ -3,7 +3,7 @@
 from pyspark.sql import functions as F
 
 from . import data
-from .case import NO_AQE, PARTITIONS, case, checksum, held_out
+from .case import NO_AQE, PARTITIONS, case, checksum
 
 
 @case("small_files", "local[2]")
@@ -58,7 +58,7 @@ def one_block_at_a_time(spark):
     return rows._jrdd.count()
 
 
-@held_out("io_wait", "local[2]", NO_AQE | {"spark.shuffle.sync": "true"}, by_setting=True)
+@case("io_wait", "local[2]", NO_AQE | {"spark.shuffle.sync": "true"}, by_setting=True)
 def shuffle_files_synced(spark):
     """Every shuffle file is forced to the disk."""
     return checksum(spark.range(0, 2_000_000, 1, 240).repartition(100, "id"))

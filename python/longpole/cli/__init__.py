@@ -58,9 +58,7 @@ def longpole(history: str | None) -> None:
 
 
 def main() -> None:
-    # A run is very many objects without cycles, so looking for cycles only slows a command.
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
+    atexit.register(gc.freeze)  # The last collection would go through all of a run for nothing.
     try:
         longpole(prog_name="longpole")
     except LongpoleError as error:

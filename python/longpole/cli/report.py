@@ -1,5 +1,6 @@
 """`longpole report`."""
 
+import gc
 import os
 from typing import Any
 
@@ -28,6 +29,7 @@ def report_command(run: str, html: str | None, as_json: bool, **options: Any) ->
 
     if html and os.path.isfile(html) and os.path.realpath(html) == os.path.realpath(run):
         raise LongpoleError(f"--html would overwrite the log {run}")
+    gc.set_threshold(200_000)  # One run is very many objects, and none is garbage.
     view = report(run, **options)
     if html is not None:
         view.to_html(html)
