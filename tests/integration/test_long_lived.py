@@ -62,6 +62,26 @@ def test_old_jobs_leave_memory_and_stay_in_the_numbers_and_the_history(start_spa
         )
 
 
+def test_while_the_history_is_down_memory_stays_bounded_and_the_loss_is_said(
+    start_spark, monkeypatch, tmp_path
+):
+    for name, limit in {"MOST_JOBS": 20, "KEPT_JOBS": 10, "MOST_UNSAVED_JOBS": 40}.items():
+        monkeypatch.setattr(window, name, limit)
+    monkeypatch.setattr(recording, "_SAVE_SECONDS", 0)
+    monkeypatch.setattr(recording, "_UNSAVED_SECONDS", 0)
+    (tmp_path / "file").write_text("not a folder")
+    spark = start_spark(longpole.config(history=tmp_path / "file" / "history"))
+    spark._jvm.Jobs.tiny(spark._jsc, 30, 1)
+    assert [len(current_run().jobs) for _ in range(3)] == [30] * 3
+    spark._jvm.Jobs.tiny(spark._jsc, 30, 1)
+    held = eventually(lambda: (run := current_run()).earlier and run)
+    assert len(held.jobs) + held.earlier.jobs == 60
+    assert "lacks some old jobs" in held.info.problems[0]
+    spark.stop()
+    (tmp_path / "file").unlink()
+    eventually(lambda: len(longpole.history()))
+
+
 def test_the_numbers_reach_a_collector(start_spark):
     received = []
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import random
+import threading
 
 import pyarrow.parquet as pq
 import pytest
@@ -15,6 +16,7 @@ from longpole.store.catalog import Catalog
 from longpole.store.folder import Folder
 from longpole.store.writer import RunWriter
 from tests.support.runs import RunBuilder
+from tests.support.spark import eventually
 
 
 class FlakyFolder(Folder):
@@ -104,6 +106,24 @@ def test_a_block_that_ends_after_its_session_keeps_the_jobs_that_were_let_go(his
     assert (stored.jobs, len(stored.tasks)) == (whole.jobs, 20)
 
 
+def test_a_slow_store_is_known_to_have_a_picture_though_a_newer_one_waits(history_dir):
+    whole, _ = whole_and_newest()
+    folder, gate = FlakyFolder(str(history_dir)), threading.Semaphore(0)
+    writing = threading.Event()
+    folder.fails = lambda: writing.set() or not gate.acquire()
+    saver = Saver(folder, None)
+    saver.offer(whole, final=False)
+    assert writing.wait(30)
+    saver.offer(whole, final=False)
+    assert (saver.offered, saver.written) == (2, 0)
+    gate.release(5)  # tasks, jobs, stages, executors and the row
+    eventually(lambda: saver.written == 1)
+    assert not saver.idle
+    gate.release(5)
+    eventually(lambda: saver.written == 2)
+    saver.close()
+
+
 @pytest.mark.parametrize("lets_go", [False, True])
 def test_a_run_that_ends_in_an_outage_is_delivered_whole_and_once(
     lets_go, small_files, tmp_path, monkeypatch
@@ -131,7 +151,8 @@ def test_a_run_that_ends_in_an_outage_is_delivered_whole_and_once(
     outbox.deliver(catalog.folder)
     stored = catalog.load(whole.run_id)
     assert (stored.jobs, stored.stages) == (whole.jobs, whole.stages)
-    assert sorted(stored.tasks["task_id"]) == list(range(20))
+    task_ids = pq.read_table(tmp_path / "remote" / "tasks")["task_id"].to_pylist()
+    assert sorted(task_ids) == list(range(20))
     assert not list((tmp_path / "data").rglob(f"{whole.run_id}*"))
     remote.fails = lambda: False
     saver.close()

@@ -39,6 +39,7 @@ _TASKS_TO_SAVE_EARLY = 200_000  # so that little is left for the exit
 _SNAPSHOT_SECONDS = 60.0
 _FINISH_SECONDS = 8.0
 _OUTAGE_WAIT_SECONDS = 1.0
+_UNSAVED_SECONDS = 60.0
 
 
 class Part(Protocol):
@@ -55,6 +56,14 @@ class _Request(NamedTuple):
     last: bool = False
     ended_by: str | None = None
     closing: Part | None = None
+
+
+class _Crowded(NamedTuple):
+    """A picture with too many jobs, on its way to the history."""
+
+    run: Run
+    offer: int
+    since: float
 
 
 class Recording:
@@ -81,7 +90,7 @@ class Recording:
         self._commit: str | None = None
         self._late_start_ms: int | None = None
         self._earlier: Earlier | None = None
-        self._crowded: Run | None = None
+        self._crowded: _Crowded | None = None
         self._journal_dropped = False
         self._saved_tasks = 0
         self._looked_at = self._saved_at = -math.inf
@@ -179,15 +188,19 @@ class Recording:
             self._feed.changed, self._saved_tasks = False, len(scheduling.tasks)
             self._saved_at = began
             self._save(run, final=False)
-            self._crowded = run if window.is_over(run, window.MOST_JOBS) else None
+            if self._crowded is None and window.is_over(run, window.MOST_JOBS):
+                self._crowded = _Crowded(run, self.saver.offered, began)
             self._drop_journal()
 
     def _shed(self) -> None:
-        """Lets go of the old jobs in the last picture saved, once the history has taken it."""
-        if (run := self._crowded) is None:
+        """Lets go of the old jobs in a crowded picture, once the history has taken it."""
+        if self._crowded is None:
             return
-        if not self.saver.idle:
-            if not (self.saver.failing and window.is_over(run, window.MOST_UNSAVED_JOBS)):
+        run, offer, since = self._crowded
+        if self.saver.written < offer:
+            run = self.latest or run
+            patient = time.monotonic() < since + _UNSAVED_SECONDS
+            if patient or not window.is_over(run, window.MOST_UNSAVED_JOBS):
                 return
             self._feed.note("The history was down for so long that it lacks some old jobs.")
         blocks = [part.part_of(run) for part in list(self.parts)]

@@ -19,6 +19,7 @@ _LONGEST_RETRY_SECONDS = 30.0
 class _Offer(NamedTuple):
     run: Run
     final: bool
+    number: int
 
 
 class Saver:
@@ -27,6 +28,7 @@ class Saver:
     def __init__(self, folder: Folder, on_summary: Callable[[RunSummary], None] | None) -> None:
         self._on_summary = on_summary
         self.failing = False
+        self.offered = self.written = 0  # A picture counts as written once a newer one is.
         self._folder = folder
         self._changed = threading.Condition()
         self._pending: dict[str, _Offer] = {}
@@ -38,7 +40,8 @@ class Saver:
 
     def offer(self, run: Run, final: bool) -> None:
         with self._changed:
-            self._pending[run.run_id] = _Offer(run, final)
+            self.offered += 1
+            self._pending[run.run_id] = _Offer(run, final, self.offered)
             if run.run_id not in self._writers:
                 self._writers[run.run_id] = RunWriter()
             self._fresh |= final or not self.failing
@@ -66,10 +69,8 @@ class Saver:
         """At exit, what a remote store has not taken is kept for the next run to deliver."""
         with self._changed:
             runs = [(offer.run, self._writers[run_id]) for run_id, offer in self._pending.items()]
-        for run, begun in () if self._folder.is_local else runs:
+        for run, writer in () if self._folder.is_local else runs:
             with harmless("could not keep this run on the driver's disk either"):
-                # Of a run that has let go of old jobs, only the files that the store lacks remain.
-                writer = begun if run.earlier else RunWriter()
                 writer.take(run, summarize(run, prices=stored_prices(run)))
                 outbox.keep(self._folder, writer.unwritten())
                 warn_once("kept this run on the driver's disk. The next run here delivers it")
@@ -87,6 +88,7 @@ class Saver:
             try:
                 for offer in offers:
                     self._write(offer)
+                self.written = max(offer.number for offer in offers)
                 self.failing, delay = False, _RETRY_SECONDS
             except Exception as error:
                 warn_once("cannot write its history, and will keep trying. report() works", error)
@@ -109,7 +111,7 @@ class Saver:
             return list(self._pending.values())
 
     def _write(self, offer: _Offer) -> None:
-        run, final = offer
+        run, final, _ = offer
         writer = self._writers[run.run_id]
         summary = summarize(run, diagnose=final, prices=stored_prices(run))
         if self._on_summary:
