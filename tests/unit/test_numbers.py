@@ -100,3 +100,11 @@ def test_intervals_behave_as_sets(first, second):
     assert length(a) == len(points(first))
     assert points(subtract(a, b)) == points(first) - points(second)
     assert points(intersect(a, b)) == points(first) & points(second)
+
+
+def test_a_negative_time_from_a_clock_that_stepped_back_stays_in_its_own_stage():
+    builder = RunBuilder()
+    builder.stage([10, 20, 30])
+    builder.stage([-500, 40, 50], finish_ms=builder.start_ms + 100)
+    stages = builder.build().stages
+    assert [(s.median_task_ms, s.max_task_ms) for s in stages] == [(20, 30), (40, 50)]

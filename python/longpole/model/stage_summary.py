@@ -152,8 +152,9 @@ def _add_quantiles(tasks: Tasks, all_keys: Ints, fields: Fields) -> None:
 
 def _sorted_within(values: Ints, starts: Ints, counts: Ints) -> Ints:
     """Sorts each stage's values in place. Lifted above the stage before, all take one sort."""
-    heights = np.maximum.reduceat(values, starts) - UNKNOWN + 1
-    lifts = np.repeat(heights.cumsum() - heights, counts) if len(starts) > 1 else 0
+    highs = np.maximum.reduceat(values, starts)
+    tops = (highs - np.minimum.reduceat(values, starts) + 1).cumsum()
+    lifts = np.repeat(tops - highs, counts) if len(starts) > 1 else 0
     values += lifts
     values.sort()
     values -= lifts
