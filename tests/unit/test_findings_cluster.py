@@ -30,39 +30,27 @@ def test_executors_that_short_stages_cannot_use_are_given_back():
 
 
 @pytest.mark.parametrize(
-    ("config", "reason", "kind", "advice"),
+    ("config", "reason", "noted_ms", "kind", "advice"),
     [
-        (DYNAMIC, "Executor killed by driver.", "released_executors", "minExecutors=1"),
-        ({}, "worker lost", "lost_executors", "why they were lost"),
+        (DYNAMIC, "Executor killed by driver.", 60_000, "released_executors", "minExecutors=1"),
+        # Spark may note a release well after the executor stopped taking tasks.
+        (DYNAMIC, "Executor killed by driver.", 100_000, "released_executors", "minExecutors=1"),
+        ({}, "worker lost", 60_000, "lost_executors", "why they were lost"),
     ],
 )
-def test_a_wait_for_a_replacement_says_why_the_first_went(config, reason, kind, advice):
+def test_a_wait_for_a_replacement_says_why_the_first_went(config, reason, noted_ms, kind, advice):
     builder = RunBuilder(cores=4, config=config)
     builder.stage([60_000] * 4)
     pending = {"job": {"start_ms": T0 + 60_000}, "stage": {"submitted_ms": T0 + 60_000}}
     builder.stage([60_000] * 4, at=120_000, executor_id="1", **pending)
     (first,) = builder.executors
     builder.executors = [
-        replace(first, removed_ms=T0 + 60_000, removed_reason=reason),
+        replace(first, removed_ms=T0 + noted_ms, removed_reason=reason),
         replace(first, executor_id="1", added_ms=T0 + 120_000),
     ]
     finding = only(builder)
     assert (finding.cause, finding.kind, finding.recoverable_ms) == ("executor_wait", kind, 60_000)
     assert advice in finding.advice
-
-
-def test_a_wait_counts_from_the_submission_though_spark_notes_the_release_later():
-    builder = RunBuilder(cores=4, config=DYNAMIC)
-    builder.stage([60_000] * 4)
-    pending = {"job": {"start_ms": T0 + 60_000}, "stage": {"submitted_ms": T0 + 60_000}}
-    builder.stage([60_000] * 4, at=120_000, executor_id="1", **pending)
-    (first,) = builder.executors
-    builder.executors = [
-        replace(first, removed_ms=T0 + 100_000, removed_reason="Executor killed by driver."),
-        replace(first, executor_id="1", added_ms=T0 + 120_000),
-    ]
-    finding = only(builder)
-    assert (finding.cause, finding.recoverable_ms) == ("executor_wait", 60_000)
 
 
 @pytest.mark.parametrize(("scope", "blamed"), [("Window", True), ("Sort", False)])

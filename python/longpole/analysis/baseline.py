@@ -45,11 +45,6 @@ def span(run: Run, work: Job | Query | Batch) -> Interval:
     return (work.start_ms, max(end, work.start_ms))
 
 
-def _took_ms(run: Run, work: Job | Query) -> int:
-    start, end = span(run, work)
-    return end - start
-
-
 def stage_span(run: Run, stage: Stage) -> Interval | None:
     """First task launch to completion. None for a stage that has launched no task."""
     if stage.first_launch_ms is None:
@@ -136,7 +131,7 @@ def run_baseline(run: Run) -> Baseline:
 
 def job_baselines(run: Run) -> dict[int, Baseline]:
     stages = stages_by(run, "job_id")
-    return {j.job_id: baseline_of(run, stages[j.job_id], _took_ms(run, j)) for j in run.jobs}
+    return {j.job_id: baseline_of(run, stages[j.job_id], length([span(run, j)])) for j in run.jobs}
 
 
 def query_baselines(run: Run) -> dict[int, Baseline]:
@@ -145,7 +140,10 @@ def query_baselines(run: Run) -> dict[int, Baseline]:
     for query in run.queries:
         if query.root_id is not None:
             stages[query.root_id] += stages[query.query_id]
-    return {q.query_id: baseline_of(run, stages[q.query_id], _took_ms(run, q)) for q in run.queries}
+    return {
+        q.query_id: baseline_of(run, stages[q.query_id], length([span(run, q)]))
+        for q in run.queries
+    }
 
 
 def batch_baselines(run: Run) -> list[tuple[Batch, Baseline]]:

@@ -16,10 +16,10 @@ from longpole.model.tables import array_of, records_from_arrow, records_to_arrow
 from longpole.store import entries
 
 FORMAT_VERSION = 1
+ROW_GROUP_ROWS = 16_384
 RUN_ID = re.compile(r"[A-Za-z0-9][\w-]{0,127}", re.ASCII)
 
 _ROWS_FOR_DELTAS = 1000  # They are smaller and quicker, but only in bulk.
-_ROWS_AT_ONCE = 16_384
 
 R = TypeVar("R", bound=Record)
 
@@ -100,7 +100,7 @@ def encode(row_groups: Iterable[pa.Table], statistics: bool = True) -> pa.Buffer
                 store_schema=False,
                 # Those of text cost a third of the time, and no query of many rows skips by them.
                 write_statistics=statistics and (["run_id", *numbers] if long else True),
-                write_batch_size=_ROWS_AT_ONCE,
+                write_batch_size=ROW_GROUP_ROWS,
             )
         writer.write_table(table)
     assert writer is not None

@@ -23,7 +23,6 @@ from longpole.store.folder import Folder
 _FILE_RECORDS = 4096
 _TASKS_TO_ROLL = 100_000
 _MOST_TASKS_IN_FILE = 500_000
-_ROW_GROUP_TASKS = 16_384
 
 # By name, a function that gives the file's bytes. They are in the order in which to write them.
 Files = dict[str, Callable[[], pa.Buffer | bytes]]
@@ -120,7 +119,7 @@ class _TaskFiles:
 
 def _encoded(rows: pa.Table | Tasks, run_id: str) -> pa.Buffer:
     is_tasks = isinstance(rows, Tasks)
-    groups = map(tasks_to_arrow, rows.batches(_ROW_GROUP_TASKS)) if is_tasks else [rows]
+    groups = map(tasks_to_arrow, rows.batches(stored.ROW_GROUP_ROWS)) if is_tasks else [rows]
     return stored.encode(stored.with_run_id(group, run_id) for group in groups)
 
 

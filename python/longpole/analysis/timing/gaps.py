@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 from msgspec import Struct
 
-from longpole.analysis.baseline import span
+from longpole.analysis.baseline import span, stages_by
 from longpole.analysis.intervals import intersect, subtract, union
 from longpole.analysis.memo import per_run
 from longpole.analysis.timing.locations import Locator, Place, overlap_ms, place_of
@@ -167,13 +167,11 @@ class _GapReader:
         self._query_starts = {query.start_ms for query in run.queries}
         self._evidence: dict[int, _Evidence] = {}
         self._jobs_of: dict[int | None, list[Job]] = defaultdict(list)
-        self._stages_of: dict[int | None, list[Stage]] = defaultdict(list)
+        self._stages_of = stages_by(run, "query_id")
         for job in run.jobs:
             if query := run.query_by_id.get(job.query_id):
                 for owner in {query.query_id, query.root_id}:
                     self._jobs_of[owner].append(job)
-        for stage in run.stages:
-            self._stages_of[stage.query_id].append(stage)
 
     def within_job(self, start: int, end: int, job: Job, unstaffed: Sequence[Interval]) -> None:
         place = self._locator.of_job(job) if end - start >= _OWN_GAP_MS else None

@@ -9,6 +9,7 @@ import numpy as np
 from longpole import units
 from longpole.analysis.across_runs.verdicts import Reading
 from longpole.analysis.simulation.whatif import Point, Scaling
+from longpole.model.tasks import run_starts
 from longpole.render import glossary
 from longpole.render.blocks import Chart
 from longpole.render.charts.canvas import HALF, THIRD, Canvas, Scale, text_width, ticks
@@ -82,9 +83,9 @@ def trend(series: Series, width: int = THIRD) -> Chart:
 
 def _extremes(positions: np.ndarray, xs: np.ndarray, values: np.ndarray) -> np.ndarray:
     """The lowest and highest of each column of pixels, and the last, so that no spike is lost."""
-    columns = np.floor(xs / 2)
+    columns = np.floor(xs / 2).astype(np.int64)
     order = np.lexsort((values, columns))
-    firsts = np.flatnonzero(np.diff(columns[order], prepend=-1))
+    firsts = run_starts(columns[order])
     kept = np.concatenate([order[firsts], order[firsts - 1]])
     return np.union1d(positions[kept], positions[-1:])
 
