@@ -15,8 +15,10 @@ final class Pace {
   // A JVM stops while a stack is taken, and some loops are slow to stop.
   private static final double REST_PER_PAUSE = 20;
   // Once a first allowance is spent, pauses are held to this share of the time.
-  private static final double PAUSED_SHARE = 0.004;
-  private static final double ALLOWANCE_MS = 200;
+  private static final double PAUSED_SHARE = 0.003;
+  private static final double ALLOWANCE_MS = 50;
+  // Where tasks fill every core, asking takes a turn of the scheduler, while they run on.
+  private static final double WAIT_FOR_A_CORE_MS = 5;
   private static final double SLOWEST_TO_SAVE_MS = 500;
   private static final int MOST_STAGES = 1000;
 
@@ -55,10 +57,10 @@ final class Pace {
     return Math.min(Math.max(interval, REST_PER_PAUSE * pauseMs()), SLOWEST_MS);
   }
 
-  /** One of the shorter of the last few, since a busy machine adds waits that stop no task. */
+  /** The shortest of the last few, unless most took longer than a wait for a core explains. */
   private double pauseMs() {
     double[] sorted = pausesMs.clone();
     Arrays.sort(sorted);
-    return sorted[2];
+    return Math.max(sorted[0], sorted[2] - WAIT_FOR_A_CORE_MS);
   }
 }
