@@ -1,6 +1,5 @@
 """Arranges that a session built with Longpole's settings gets recorded."""
 
-import functools
 import os
 import sys
 import threading
@@ -10,6 +9,7 @@ from typing import Any
 
 from longpole.capture import block_context, sessions
 from longpole.capture.options import ENABLED, Options
+from longpole.capture.patching import wrap_once
 from longpole.capture.safety import THREAD_PREFIX, harmless
 from longpole.settings import PREFIX
 
@@ -23,13 +23,11 @@ def install() -> None:
     connect = sys.modules.get("pyspark.sql.connect.session")
     for session in (SparkSession, *([connect.SparkSession] if connect else [])):
         for name in ("getOrCreate", "create"):
-            build = getattr(session.Builder, name, None)
-            if build and not hasattr(build, "longpole"):
-                setattr(session.Builder, name, _recording(build))
+            if hasattr(session.Builder, name):
+                wrap_once(session.Builder, name, _recording)
 
 
 def _recording(build: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(build)
     def build_and_record(builder: Any, *args: Any, **kwargs: Any) -> Any:
         config = dict(getattr(builder, "_options", {}))
         if str(config.get(ENABLED)).lower() != "true" and not block_context.open_blocks():
@@ -43,7 +41,6 @@ def _recording(build: Callable[..., Any]) -> Callable[..., Any]:
                 _clear_properties(session, config)
         return session
 
-    vars(build_and_record)["longpole"] = True
     return build_and_record
 
 

@@ -16,6 +16,7 @@ from importlib import import_module, resources
 from types import FunctionType
 from typing import Any
 
+from longpole.capture.patching import wrap_once
 from longpole.capture.safety import harmless
 
 PREFIXER = "_longpole_prefixer"  # on a SparkContext or a Connect client that is being sampled
@@ -73,21 +74,13 @@ def hook_classic() -> None:
     """Every RDD function, UDF and UDTF reaches the JVM through one of these."""
     rdd = sys.modules[import_module("pyspark").RDD.__module__]
     for module in (rdd, import_module("pyspark.sql.udf"), import_module("pyspark.sql.udtf")):
-        _replace(module, "_wrap_function", _prefixing_function)
+        wrap_once(module, "_wrap_function", _prefixing_function)
 
 
 def hook_connect() -> None:
     expressions = import_module("pyspark.sql.connect.expressions")
-    _replace(expressions.PythonUDF, "to_plan", _prefixing_plan)
-    _replace(import_module("pyspark.sql.connect.plan").PythonUDTF, "to_plan", _prefixing_plan)
-
-
-def _replace(owner: Any, name: str, wrap: Callable[[Any], Callable[..., Any]]) -> None:
-    original = getattr(owner, name)
-    if not hasattr(original, "longpole"):
-        wrapper = functools.wraps(original)(wrap(original))
-        vars(wrapper)["longpole"] = True
-        setattr(owner, name, wrapper)
+    wrap_once(expressions.PythonUDF, "to_plan", _prefixing_plan)
+    wrap_once(import_module("pyspark.sql.connect.plan").PythonUDTF, "to_plan", _prefixing_plan)
 
 
 def _prefixing_function(original: Any) -> Callable[..., Any]:

@@ -3,10 +3,11 @@
 Spark sends it to them from the driver, as it does any jar of the application.
 """
 
-import functools
+from collections.abc import Callable
 from typing import Any
 
 from longpole.capture.options import ENABLED, Options, switched_off
+from longpole.capture.patching import wrap_once
 from longpole.capture.safety import harmless
 from longpole.filesystems.jar import jar_path
 from longpole.settings import PREFIX
@@ -18,20 +19,17 @@ _CLUSTERS = ("yarn", "spark://", "k8s://", "local-cluster")
 def install() -> None:
     import pyspark
 
-    if not pyspark.__version__.startswith("3.5"):
-        return
-    initialize = pyspark.SparkContext._initialize_context
-    if hasattr(initialize, "longpole"):
-        return
+    if pyspark.__version__.startswith("3.5"):
+        wrap_once(pyspark.SparkContext, "_initialize_context", _adding_plugin)
 
-    @functools.wraps(initialize)
+
+def _adding_plugin(initialize: Callable[..., Any]) -> Callable[..., Any]:
     def add_and_initialize(context: Any, conf: Any) -> Any:
         with harmless("cannot sample this cluster's executors, and the job goes on"):
             _add(context._jvm, conf)
         return initialize(context, conf)
 
-    vars(add_and_initialize)["longpole"] = True
-    pyspark.SparkContext._initialize_context = add_and_initialize  # type: ignore[method-assign,assignment]
+    return add_and_initialize
 
 
 def _add(jvm: Any, conf: Any) -> None:
