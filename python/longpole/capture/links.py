@@ -34,10 +34,6 @@ class Link(Protocol):
     def call_on_stop(self, finish: Callable[[], None]) -> None: ...
 
 
-def is_connect(spark: Any) -> bool:
-    return any(kind.__module__.startswith("pyspark.sql.connect") for kind in type(spark).__mro__)
-
-
 class Py4jLink:
     shares_clock = True
     app_name: str | None = None

@@ -9,11 +9,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from longpole.capture import block_context, exit_hooks
-from longpole.capture.links import ConnectLink, Link, Py4jLink, UnsupportedSpark, is_connect
+from longpole.capture.links import ConnectLink, Link, Py4jLink, UnsupportedSpark
 from longpole.capture.options import Options, switched_off
 from longpole.capture.safety import harmless, warn_once
 from longpole.errors import LongpoleError
-from longpole.filesystems.driver_jvm import active_context
+from longpole.filesystems.driver_jvm import active_context, is_connect
 
 if TYPE_CHECKING:
     from longpole.capture.recording import Recording

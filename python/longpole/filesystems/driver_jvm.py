@@ -78,6 +78,11 @@ def current_jvm() -> DriverJvm | None:
     return jvm_of(context)
 
 
+def is_connect(spark: Any) -> bool:
+    """Such a session has no JVM of its own."""
+    return any(kind.__module__.startswith("pyspark.sql.connect") for kind in type(spark).__mro__)
+
+
 def active_context() -> Any:
     kind = getattr(sys.modules.get("pyspark"), "SparkContext", None)
     return kind._active_spark_context if kind else None

@@ -21,8 +21,9 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from longpole.errors import LongpoleError
-from longpole.eventlog.files import STANDARD_INPUT, reason, shown
+from longpole.eventlog.files import STANDARD_INPUT, shown
 from longpole.eventlog.layouts import Log
+from longpole.filesystems.driver_jvm import is_connect
 from longpole.ingest.logs import Imported, import_log
 from longpole.redaction.redactor import Redactor
 from longpole.store.catalog import Catalog
@@ -50,12 +51,8 @@ def import_on_cluster(
     location = catalog.folder.root if catalog.folder.is_local else catalog.folder.location
     settings = {key: value for key, value in os.environ.items() if key.startswith("LONGPOLE_")}
     work = partial(_on_executor, name=name, history=location, marker=marker, settings=settings)
-    try:
+    with catalog.failing("write to"):
         catalog.folder.write(marker, b"")
-    except OSError as error:
-        raise LongpoleError(
-            f"cannot write to the history at {catalog.shown}: {reason(error)}"
-        ) from error
     try:
         answers = _map(spark, [pickle.dumps(partial(work, log)) for log in logs])
     finally:
@@ -122,7 +119,7 @@ def _caller() -> Callable[[bytes], str]:
 
 
 def _ship_package(spark: SparkSession) -> None:
-    if ".connect." in type(spark).__module__:
+    if is_connect(spark):
         spark.addArtifact(_package_zip(), pyfile=True)
     else:
         spark.sparkContext.addPyFile(_package_zip())
