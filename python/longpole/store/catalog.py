@@ -191,7 +191,7 @@ class Catalog:
         row, name = read_row(self.folder, run_id), stored.run_file(run_id)
         row = replace(row, parts=row.parts | {"tasks": 0})
         # Changed in place, because a later release may have added columns.
-        table = stored.decode(self.folder.read(name)).read(use_threads=False)
+        table = stored.decode_table(self.folder.read(name))
         parts = array_of([row.parts], table["parts"].type)
         table = table.set_column(table.column_names.index("parts"), "parts", parts)
         self.folder.write(name, stored.encode_row(row, table))

@@ -111,6 +111,10 @@ def decode(data: bytes) -> pq.ParquetFile:
     return pq.ParquetFile(pa.BufferReader(data))
 
 
+def decode_table(data: bytes) -> pa.Table:
+    return decode(data).read(use_threads=False)
+
+
 def encode_row(row: Record, table: pa.Table | None = None) -> pa.Buffer:
     """A file of one row. `table` is that row as it was stored, perhaps by another release."""
     table = records_to_arrow([row], type(row)) if table is None else table
@@ -118,7 +122,7 @@ def encode_row(row: Record, table: pa.Table | None = None) -> pa.Buffer:
 
 
 def row_table(name: str, data: bytes) -> pa.Table:
-    table = decode(data).read(use_threads=False)
+    table = decode_table(data)
     if len(table) != 1:
         raise ValueError(f"it has {len(table)} rows, not one")
     if "format_version" in table.column_names:

@@ -58,8 +58,7 @@ def read_records(folder: Folder, row: stored.RunRow, table: str) -> list[Record]
     records = []
     for part in range(row.parts.get(table, 0)):
         with _reading(folder, stored.part_file(table, row.run_id, part)) as data:
-            rows = stored.decode(data).read(use_threads=False)
-            records += records_from_arrow(rows, RECORD_TABLES[table])
+            records += records_from_arrow(stored.decode_table(data), RECORD_TABLES[table])
     if table in ("jobs", "stages", "queries"):
         records.sort(key=attrgetter(*RECORD_KEYS[table]))
     return records

@@ -40,7 +40,7 @@ def scrub_run(folder: Folder, run_id: str, parts: Sequence[str]) -> bool:
 
 
 def _read(folder: Folder, file: str) -> pa.Table:
-    return stored.decode(folder.read(file)).read(use_threads=False)
+    return stored.decode_table(folder.read(file))
 
 
 def _rewrite(folder: Folder, file: str, changes: Mapping[str, Callable[[Any], Any]]) -> bool:
