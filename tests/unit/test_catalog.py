@@ -126,6 +126,15 @@ def test_the_index_is_disposable(indexed, history_dir):
     assert listing() == rows
 
 
+def test_deleting_a_run_leaves_the_others_in_the_index(indexed, history_dir, reads):
+    Catalog().rows()
+    longpole.delete(indexed[0])
+    assert not any(indexed[0].encode() in file.read_bytes() for file in history_dir.glob("*/*"))
+    reads.clear()
+    assert [row.run_id for row in Catalog().rows()] == indexed[1:]
+    assert not [name for name in reads if name.startswith("runs/")]
+
+
 def test_judging_needs_no_tasks(reads):
     store(*usual(5))
     reads.clear()

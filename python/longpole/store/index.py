@@ -53,9 +53,13 @@ def update_index(folder: Folder, most: int | None = None) -> None:
 
 
 def drop_indexes(folder: Folder) -> None:
+    """So that none holds a run that was deleted or scrubbed. The other runs are indexed again."""
+    unchanged = _Listing(folder, "runs", stored.RunRow)
     for info in folder.list("_index"):
         with suppress(PermissionError):  # Another user's, which has only their runs.
             folder.delete(f"_index/{info.base_name}")
+    if unchanged.rows:
+        unchanged.write_index()
 
 
 class _Listing(Generic[R]):
@@ -87,11 +91,14 @@ class _Listing(Generic[R]):
             for tables in alike.values():
                 self._convert(tables)
         if sum(name in self.rows and self._is_settled(name) for name in names) >= least:
-            settled = filter(self._is_settled, self.rows)
-            entries = {name: (self.stamps[name], astuple(self.rows[name])) for name in settled}
-            data = msgspec.msgpack.encode(entries)
-            with suppress(OSError):  # A history may be read-only.
-                self._folder.write(self._index_file, data + _checksum(data))
+            self.write_index()
+
+    def write_index(self) -> None:
+        settled = filter(self._is_settled, self.rows)
+        entries = {name: (self.stamps[name], astuple(self.rows[name])) for name in settled}
+        data = msgspec.msgpack.encode(entries)
+        with suppress(OSError):  # A history may be read-only.
+            self._folder.write(self._index_file, data + _checksum(data))
 
     def problems(self) -> list[str]:
         private = f"no permission to read {count(len(self._private), 'file')} in {self._table}/"
