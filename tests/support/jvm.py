@@ -1,13 +1,13 @@
-"""Java code for tests and benchmarks, compiled when first needed."""
+"""Java code for tests and benchmarks, compiled when first needed and kept under build/."""
 
-import atexit
 import functools
-import shutil
+import hashlib
 import subprocess
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
-from tests.support.needs import need_program
+from tests.support.needs import ROOT, need_program
 
 SOURCES = Path(__file__).parent / "java"
 
@@ -17,10 +17,16 @@ def compiled_classes(*more_folders):
     """A folder for `spark.driver.extraClassPath`."""
     import pyspark
 
-    folder = tempfile.mkdtemp(prefix="longpole-classes-")
-    atexit.register(shutil.rmtree, folder)
-    jars = Path(pyspark.__file__).parent / "jars" / "*"
-    options = ["-nowarn", "-proc:none", "-cp", str(jars), "-d", folder]
-    sources = [file for each in (SOURCES, *more_folders) for file in each.glob("*.java")]
-    subprocess.run([need_program("javac"), *options, *sources], check=True)
-    return folder
+    javac, jars = need_program("javac"), Path(pyspark.__file__).parent / "jars"
+    sources = sorted(file for each in (SOURCES, *more_folders) for file in each.glob("*.java"))
+    inputs = [Path(javac).resolve(), *sorted(jars.iterdir()), *map(Path.read_bytes, sources)]
+    folder = ROOT / "build" / "classes" / hashlib.sha256(repr(inputs).encode()).hexdigest()[:12]
+    if not folder.exists():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+            (classes := Path(scratch, "classes")).mkdir()
+            options = ["-nowarn", "-proc:none", "-cp", jars / "*", "-d", classes]
+            subprocess.run([javac, *options, *sources], check=True)
+            with suppress(OSError):  # Another process was first.
+                classes.rename(folder)
+    return str(folder)
