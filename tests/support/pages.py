@@ -64,18 +64,18 @@ class _PiecemealTable(TaskTable):
             super().append(columns[:, start : start + 20_000])
 
 
-def wide_run(tasks, hot_ms=600_000):
+def wide_run(tasks):
     """One stage of that many tasks on 400 slots, the middle one of which is hot."""
     random = np.random.default_rng(1)
     times = random.integers(50, 150, tasks)
-    times[tasks // 2] = hot_ms
+    times[tasks // 2] = 600_000
     builder = RunBuilder("wide", executors=50, cores=8)
     builder.tasks = _PiecemealTable()
     builder.stage(times, input_bytes=times * 1000 + random.integers(0, 50_000, tasks))
     return builder.build()
 
 
-def long_run(stages, hot_ms=600_000, text="step"):
+def long_run(stages, text="step"):
     """That many jobs, begun eight at a time. The middle one is slow."""
     random = np.random.default_rng(1)
     builder = RunBuilder("long", executors=8, cores=4)
@@ -83,7 +83,7 @@ def long_run(stages, hot_ms=600_000, text="step"):
         if n % 8 == 0:
             begin = builder.wait(100).now
         times = random.integers(500, 3000, 4)
-        times[0] = hot_ms if n == stages // 2 else times[0]
+        times[0] = 600_000 if n == stages // 2 else times[0]
         builder.stage(times, at=begin, job={"description": f"{text} {n}"})
     return builder.build()
 
@@ -165,9 +165,9 @@ def crowded_run():
     return builder.build()
 
 
-def planned_run(operators=500, text="orders", seed=1):
+def planned_run(operators):
     """One query over three stages, whose plan is a random tree of that many operators."""
-    random, builder = np.random.default_rng(seed), RunBuilder("planned", executors=2)
+    random, builder = np.random.default_rng(1), RunBuilder("planned", executors=2)
     stages = [builder.stage([1000 * (n + 1)] * 8) for n in range(3)]
     parents = [None] + [int(random.integers(max(n - 6, 0), n)) for n in range(1, operators)]
     forks = Counter(parents)
@@ -176,10 +176,10 @@ def planned_run(operators=500, text="orders", seed=1):
             operator_id=n,
             parent_id=parent_id,
             name=("Scan", "Filter", "SortMergeJoin", "Union")[min(forks[n], 3)],
-            table=None if forks[n] else f"{text}{n}",
+            table=None if forks[n] else f"orders{n}",
             format=None if forks[n] else "parquet",
             join_type="Inner" if forks[n] == 2 else None,
-            keys=(text,) * (forks[n] == 2),
+            keys=("orders",) * (forks[n] == 2),
             metrics={"number of output rows": 7 ** (n % 14), "scan time": 40 * n},
             stage_ids=(n // 7 % 3,),
         )

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import subprocess
-from glob import glob
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -45,12 +44,8 @@ def read_by_both(plans):
         [n["nodeName"], n["simpleString"], n["metadata"]] for p in plans for n in children_first(p)
     ]
     text = re.sub(r"#\d+L?", "#", json.dumps(nodes))
-    path = [
-        compiled_classes(),
-        str(jar_path()),
-        str(Path(pyspark.__file__).parent / "jars" / "jackson-*"),
-    ]
-    path[-1:] = glob(path[-1])
+    jackson = Path(pyspark.__file__).parent.glob("jars/jackson-*")
+    path = map(str, (compiled_classes(), jar_path(), *jackson))
     command = [need_program("java"), "-cp", os.pathsep.join(path), "ReadPlanText"]
     java = subprocess.run(command, input=text.encode(), stdout=subprocess.PIPE, check=True).stdout
     reader = NodeReader(SimpleNamespace(text=str))

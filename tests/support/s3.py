@@ -4,11 +4,10 @@ import atexit
 import itertools
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -16,15 +15,10 @@ import pytest
 from pyarrow import fs
 
 from tests.support.needs import need_program
+from tests.support.spark import free_ports
 
 KEY, SECRET = "test", "test-only"  # as tests/conftest.py puts them in the environment
 _SERVICES = ("master", "volume", "filer", "s3")
-
-
-def free_ports(count):
-    with ExitStack() as held:
-        sockets = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [listener.getsockname()[1] for listener in sockets]
 
 
 class S3Server:

@@ -171,7 +171,7 @@ def test_pythons_cpu_time_is_unknown_unless_it_was_measured():
     builder = warm()
     builder.stage([1000] * 4, stage={"rdd_kinds": ("PythonRDD",)})
     assert python_cpu_ms(builder.build()) is None
-    assert python_cpu_ms(builder.build(), builder.stages[:1]) == 0
+    assert python_cpu_ms(warm().build()) == 0
     assert python_cpu_ms(builder.build(python_use=[PythonUse(stage_id=1, tasks=4, cpu_ms=9)])) == 9
     assert (
         python_cpu_ms(builder.build(python_use=[PythonUse(stage_id=1, tasks=2, cpu_ms=5)])) is None

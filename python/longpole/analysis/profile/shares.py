@@ -111,14 +111,14 @@ def activity_shares(run: Run, stage_id: int) -> Counter[Activity] | None:
     return shares
 
 
-def python_cpu_ms(run: Run, stages: Iterable[Stage] | None = None) -> int | None:
-    """The CPU time of these stages' Python workers, or of the whole run's.
+def python_cpu_ms(run: Run) -> int | None:
+    """The CPU time of the run's Python workers.
 
     It is 0 where no Python ran, and None where it ran unmeasured, as in an event log.
     """
-    uses, total_ms = _python_uses(run), 0
+    uses, total_ms = {use.stage_id: use for use in run.python_use}, 0
     attempts = defaultdict(list)
-    for stage in run.stages if stages is None else stages:
+    for stage in run.stages:
         attempts[stage.stage_id].append(stage)
     for stage_id, (stage, *retries) in attempts.items():
         use = uses.get(stage_id) or PythonUse(stage_id=stage_id, tasks=0, cpu_ms=0)
@@ -135,8 +135,3 @@ def python_cpu_ms(run: Run, stages: Iterable[Stage] | None = None) -> int | None
 def _is_notable(run: Run, stage: Stage) -> bool:
     """A task that is stopped early, as by a limit, does not report."""
     return not run.python_use or (stage.task_time_ms or 0) >= _BRIEF_MS
-
-
-@per_run
-def _python_uses(run: Run) -> dict[int, PythonUse]:
-    return {use.stage_id: use for use in run.python_use}
