@@ -21,7 +21,10 @@ _URI_DEFAULTS = {
     "gcs": {"retry_limit_seconds": 3},
     "hdfs": {"ipc.client.connect.max.retries": 1, "ipc.client.connect.max.retries.on.timeouts": 0},
 }
-_CREDENTIALS = re.compile(r"(?:(?<=://)|(?<=:/)(?!/))[^/@]*:[^?]*@|\?.*", re.DOTALL)
+# A password may hold a slash, but hdfs://host:8020/user/jane@corp has none.
+_CREDENTIALS = re.compile(
+    r"(?:(?<=://)|(?<=:/)(?!/))(?!(?<=hdfs://)[^/@]*:\d+/)[^/@]*:[^?]*@|\?.*", re.DOTALL
+)
 
 
 def is_uri(text: str) -> bool:
