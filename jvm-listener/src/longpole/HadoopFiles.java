@@ -164,10 +164,17 @@ public final class HadoopFiles implements Function<String, String> {
       if (isLocal(root)) {
         writeLocally(local(temporary), local(path), data, shared);
       } else if (Arrays.asList("hdfs", "viewfs").contains(files.getUri().getScheme())) {
-        put(files, temporary, data, shared);
-        replace(files, temporary, path);
+        OutputStream out = create(files, temporary, shared);
+        try {
+          put(out, data);
+          replace(files, temporary, path);
+        } catch (Exception failed) {
+          files.delete(temporary, false); // Over a space quota, each retry would leave a file.
+          throw failed;
+        }
       } else {
-        put(files, path, data, shared); // An object store shows an object only once it is whole.
+        // An object store shows an object only once it is whole.
+        put(create(files, path, shared), data);
       }
     } catch (IOException failed) {
       folders.clear();
@@ -211,7 +218,7 @@ public final class HadoopFiles implements Function<String, String> {
     return new File(path.toUri().getPath()).toPath();
   }
 
-  private static void put(FileSystem files, Path path, byte[] data, boolean shared)
+  private static OutputStream create(FileSystem files, Path path, boolean shared)
       throws IOException {
     FsPermission access =
         shared
@@ -219,7 +226,11 @@ public final class HadoopFiles implements Function<String, String> {
             : OWNER_FILE;
     short replicas = files.getDefaultReplication(path);
     long blockSize = files.getDefaultBlockSize(path);
-    try (OutputStream out = files.create(path, access, true, 1 << 16, replicas, blockSize, null)) {
+    return files.create(path, access, true, 1 << 16, replicas, blockSize, null);
+  }
+
+  private static void put(OutputStream file, byte[] data) throws IOException {
+    try (OutputStream out = file) {
       out.write(data);
     }
   }
@@ -232,7 +243,6 @@ public final class HadoopFiles implements Function<String, String> {
     try {
       rename.invoke(files, from, to, new Rename[] {Rename.OVERWRITE});
     } catch (InvocationTargetException refused) {
-      files.delete(from, false);
       throw refused.getCause() instanceof Exception ? (Exception) refused.getCause() : refused;
     }
   }
