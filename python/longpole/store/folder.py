@@ -2,6 +2,7 @@
 
 import os
 import stat
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -19,6 +20,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _REQUESTS_AT_ONCE = 16
+_MANY_LOCAL_FILES = 256  # more than a driver indexes in the background
 
 
 class Folder:
@@ -70,12 +72,17 @@ class Folder:
             _write_locally(temporary, path, data)
             return
         self.filesystem.create_dir(folder)
-        self._put(temporary, data)
         try:
-            self.filesystem.move(temporary, path)
-        except NotImplementedError:  # Azure, without a hierarchical namespace
+            self._put(temporary, data)
+            with suppress(NotImplementedError):  # Azure, without a hierarchical namespace
+                self.filesystem.move(temporary, path)
+                return
             self.filesystem.copy_file(temporary, path)
-            self.filesystem.delete_file(temporary)
+        except OSError:
+            with suppress(OSError):
+                self.filesystem.delete_file(temporary)
+            raise
+        self.filesystem.delete_file(temporary)
 
     def read(self, name: str) -> bytes:
         path = f"{self.root}/{name}"
@@ -100,12 +107,14 @@ class Folder:
             self.filesystem.delete_file(f"{self.root}/{name}")
 
     def for_each(self, action: Callable[[T], R], items: Sequence[T]) -> Sequence[R]:
-        """A remote store's delay is waited out for many files at once."""
-        if self.is_local or len(items) < 2:
+        """A remote store's delay is waited out for many files at once, and Arrow frees the GIL."""
+        threads, fewest = (2, _MANY_LOCAL_FILES) if self.is_local else (_REQUESTS_AT_ONCE, 2)
+        # Once Python is exiting, a pool takes no work.
+        if len(items) < fewest or not threading.main_thread().is_alive():
             return [action(item) for item in items]
         from concurrent.futures import ThreadPoolExecutor
 
-        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+        with ThreadPoolExecutor(threads) as pool:
             return [*pool.map(action, items)]
 
     def _put(self, path: str, data: pa.Buffer | bytes) -> None:
