@@ -177,3 +177,12 @@ def test_odd_runs_draw_no_impossible_figure(kind):
     for output in (view.to_html(), str(view)):
         assert view.run_id in output
         assert not re.search(r'\b(nan|inf|None)\b|(width|height)="-', output)
+
+
+def test_a_long_live_run_lists_a_slowest_stage_that_it_has_let_go():
+    run = skewed_run()
+    gone = replace(run.stages[0], stage_id=99, first_launch_ms=T0 - 10**6, duration_ms=10**6)
+    earlier = Earlier(until_ms=T0, jobs=9, wall_clock_ms=10**6, totals=gone, slowest=gone)
+    view = longpole.report(dataclasses.replace(run, earlier=earlier))
+    for markup in (view.to_html(), view._repr_html_()):
+        assert "16 min 40 s" in markup and "<title>Stage 99" not in markup

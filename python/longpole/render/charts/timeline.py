@@ -102,7 +102,8 @@ def timeline(report: Report, run: Run, labels: Labels, width: int = FULL) -> Cha
 def _lanes(report: Report, run: Run, labels: Labels) -> list[_Lane]:
     critical = set(report.time_split.critical_path.stages)
     on_path = [s for s in report.stages if (s.stage_id, s.attempt) in critical]
-    off_path = [s for s in report.stages if (s.stage_id, s.attempt) not in critical]
+    others = run.stage_by_key.keys() - critical
+    off_path = [s for s in report.stages if (s.stage_id, s.attempt) in others]
     gaps = driver_gaps(run)
 
     def job(at: int) -> _Described:

@@ -9,8 +9,7 @@ from longpole.analysis.details.operators import operator_details
 from longpole.analysis.report import JobReport, QueryReport, Report, StageReport
 from longpole.model.run import Run
 from longpole.render import glossary, operators
-from longpole.render.blocks import Block, Charts, Either, Folded, Heading, Paragraph, Table
-from longpole.render.charts.tasks import stage_charts
+from longpole.render.blocks import Block, Either, Folded, Heading, Paragraph, Table
 from longpole.render.pages import findings
 from longpole.render.pages.listings import Listings
 
@@ -68,8 +67,7 @@ def _more_on_stages(
     for stage in stages[: _MOST_PICTURED - bool(drawn)]:
         worth_it = stage is stages[0] or stage.shape != "trivial"
         if worth_it and stage.elapsed_ms >= least and stage not in drawn:
-            record = run.stage_by_key[stage.stage_id, stage.attempt]
-            yield Charts(stage_charts(run, record, stage.shape))
+            yield from findings.stage_pictures(run, stage)
     if len(stages) > _AT_A_GLANCE:
         yield Folded(
             glossary.slowest("stage", "stages", _FOLDED, len(report.stages)),

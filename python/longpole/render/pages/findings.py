@@ -39,10 +39,7 @@ def section(report: Report, run: Run) -> Iterator[Block]:
 
     def listing(in_full: int, pictured: dict[int, StageReport]) -> Iterator[Block]:
         for at, finding in enumerate(report.findings[:in_full]):
-            blocks: list[Block] = []
-            if stage := pictured.get(at):
-                record = run.stage_by_key[stage.stage_id, stage.attempt]
-                blocks.append(Charts(stage_charts(run, record, stage.shape)))
+            blocks = stage_pictures(run, pictured[at]) if at in pictured else []
             yield card(at + 1, finding, report, blocks)
         yield from _rest(report, in_full)
 
@@ -50,6 +47,12 @@ def section(report: Report, run: Run) -> Iterator[Block]:
         lambda: listing(_IN_FULL_AS_HTML, pictured_stages(report)),
         list(listing(_IN_FULL_AS_TEXT, {})),
     )
+
+
+def stage_pictures(run: Run, stage: StageReport) -> list[Block]:
+    """A long live run lists its slowest stage even after it has let that stage go."""
+    record = run.stage_by_key.get((stage.stage_id, stage.attempt))
+    return [Charts(stage_charts(run, record, stage.shape))] if record else []
 
 
 def pictured_stages(report: Report) -> dict[int, StageReport]:
