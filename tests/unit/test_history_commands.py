@@ -94,6 +94,7 @@ def test_trials_are_kept_and_stay_out_of_every_verdict():
     assert longpole.pin("job") == longpole.pin("job", remove=True) == ids[-1]
     store({"shuffle": 3})
     assert as_json("check", "job", status=1)["baseline_run_ids"] == ids
+    assert longpole.check("job", baseline="job~1").baseline_run_ids == (ids[-1],)
 
 
 @pytest.mark.parametrize("earlier", [0, 4])

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from longpole.analysis.regression.differences import differences
 from longpole.analysis.regression.judgement import judge
-from longpole.analysis.regression.peers import Peers, peers_of
+from longpole.analysis.regression.peers import Peers, peers_of, without_trials
 from longpole.analysis.regression.settings import RUNS_TO_SPOT_A_COUNTER
 from longpole.analysis.regression.verdicts import Difference, Standing
 from longpole.analysis.summary import RunSummary, fingerprinted, summarize
@@ -50,7 +50,8 @@ class Judge:
         """`chosen` names one run to be the baseline, in place of the pinned one."""
         rows, pin_id = self._by_name[run.name], self.pins.get(run.name)
         if chosen:
-            return peers_of(run, self._rows, self._catalog.named(chosen, self._rows))
+            baseline = self._catalog.named(chosen, without_trials(self._rows))
+            return peers_of(run, self._rows, baseline)
         pin = next((row for row in rows if row.run_id == pin_id), None)
         if pin_id and pin is None:
             raise LongpoleError(
