@@ -16,10 +16,12 @@ import longpole
 from longpole.model.records import Earlier, Pause
 from longpole.model.run import Run
 from longpole.render import glossary
+from longpole.render.blocks import Paragraph
 from longpole.render.charts.canvas import ticks
 from longpole.render.charts.series import Band, Series, trend
 from longpole.render.charts.tasks import stage_charts
 from longpole.render.charts.timeline import timeline
+from longpole.render.html import fragment
 from longpole.render.labels import Labels
 from tests.support.pages import (
     CONTROLS,
@@ -62,6 +64,21 @@ def test_users_text_stays_text_and_nothing_is_fetched():
                 if tag == "img":
                     image = ElementTree.fromstring(unquote(attributes["src"].partition(",")[2]))
                     assert not image.findall(".//{*}img")
+
+
+@pytest.mark.parametrize(
+    ("text", "markup"),
+    [
+        (
+            "`<lambda>` calls `re.match`.",
+            "<code>&lt;lambda&gt;</code> calls <code>re.match</code>.",
+        ),
+        ("`longpole report 2026-ab` has all", "<code>longpole report 2026-ab</code> has all"),
+        ("OPTIMIZE delta.`orders`, `my-table`, `a`.`b` or `a``b`", None),
+    ],
+)
+def test_names_in_backticks_are_code_and_sql_keeps_its_quotes(text, markup):
+    assert f">{markup or text}</p>" in fragment([Paragraph(text)])
 
 
 def test_a_notebooks_styles_touch_nothing_but_the_report():

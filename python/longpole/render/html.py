@@ -19,6 +19,9 @@ from longpole.units import printable
 
 _HINTS = re.compile("<title>[^<]*</title>")
 _LINKS = re.compile(r"</?a\b[^>]*>")
+# A name or a command in backticks. SQL to be pasted needs its own, as in delta.`/path` and
+# `my-table`, so those stay. The page's script uses the same pattern.
+_CODE = re.compile(r"(?<![\w.`])`([\w.$<>*]+|longpole [\w -]+)`(?!\.?[\w`])", re.ASCII)
 _SCRIPTS = ("blocks.js", "tables.js", "zoom.js", "page.js")
 
 
@@ -45,6 +48,7 @@ def document(page: Page) -> str:
         stubs=stubs,
         left_out=explorer.left_out({stub.address for stub in stubs}) if explorer else "",
         mention=MENTION.pattern,
+        code=_CODE.pattern,
         script=script,
         script_hash=b64encode(sha256(script.encode()).digest()).decode(),
     )
@@ -74,7 +78,13 @@ def _environment() -> Environment:
 
 
 def _prose(text: str, addresses: Container[str]) -> Markup:
-    pieces = linked(unbroken(printable(text)), addresses)
+    code = Markup("<code>{}</code>").format
+    pieces = enumerate(_CODE.split(printable(text)))
+    return Markup().join(code(each) if at % 2 else _words(each, addresses) for at, each in pieces)
+
+
+def _words(text: str, addresses: Container[str]) -> Markup:
+    pieces = linked(unbroken(text), addresses)
     link = Markup('<a href="#{}">{}</a>').format
     return Markup().join(link(to, piece) if to else escape(piece) for piece, to in pieces)
 

@@ -2,6 +2,7 @@
 // is a chart's marks, which charts/canvas.py wrote, with users' text escaped.
 
 const MENTION = new RegExp(document.body.dataset.mention, "g");
+const CODE = new RegExp(document.body.dataset.code);
 const KINDS = { s: "stage", q: "query", j: "job", e: "executor" };
 
 function filled(node, attributes, children) {
@@ -21,7 +22,7 @@ function button(label, title, onclick) {
 }
 
 // As links.linked.
-function linked(text = "") {
+function linked(text) {
   const pieces = [];
   let done = 0;
   for (const mention of text.matchAll(MENTION))
@@ -32,6 +33,10 @@ function linked(text = "") {
     }
   return [...pieces, text.slice(done)];
 }
+
+// As html._prose.
+const prose = (text = "") =>
+  text.split(CODE).flatMap((piece, at) => (at % 2 ? element("code", {}, piece) : linked(piece)));
 
 function picture(chart, kind = "") {
   const source = `<svg xmlns="http://www.w3.org/2000/svg">${chart.marks}</svg>`;
@@ -45,21 +50,21 @@ function picture(chart, kind = "") {
 
 const BLOCKS = {
   title: ({ text, facts = [] }) =>
-    element("div", { class: "lp-title" }, element("b", {}, text), " ", muted(linked(facts.join(" \u00b7 ")))),
+    element("div", { class: "lp-title" }, element("b", {}, text), " ", muted(prose(facts.join(" \u00b7 ")))),
   heading: ({ text }) => element("div", { class: "lp-heading", role: "heading", "aria-level": 2 }, text),
-  paragraph: ({ text, tone, hint }) => element("p", { class: tone && `lp-${tone}`, title: hint }, linked(text)),
+  paragraph: ({ text, tone, hint }) => element("p", { class: tone && `lp-${tone}`, title: hint }, prose(text)),
   notice: ({ label, text }) =>
-    element("div", { class: "lp-notice" }, element("b", {}, `${label}. `), linked(text)),
+    element("div", { class: "lp-notice" }, element("b", {}, `${label}. `), prose(text)),
   numbers: ({ items }) =>
     element("div", { class: "lp-numbers" }, items.map(({ label, value, hint }) =>
       element("div", { class: "lp-number", title: hint }, muted(label), element("div", {}, value)))),
   card: ({ title, worth, hint, facts, fields, more, blocks = [] }) =>
     element("div", { class: "lp-card" },
       element("div", { class: "lp-card-head" },
-        element("b", {}, linked(title)), element("b", { class: "lp-accent", title: hint }, worth)),
-      muted([...linked(facts.join(" \u00b7 ")), more && " \u00b7 ", more && link(more.link, more.text)]),
+        element("b", {}, prose(title)), element("b", { class: "lp-accent", title: hint }, worth)),
+      muted([...prose(facts.join(" \u00b7 ")), more && " \u00b7 ", more && link(more.link, more.text)]),
       fields.map(([label, text]) =>
-        element("div", { class: "lp-card-field" }, element("b", {}, label), element("span", {}, linked(text)))),
+        element("div", { class: "lp-card-field" }, element("b", {}, label), element("span", {}, prose(text)))),
       drawn(blocks)),
   charts: ({ charts }) =>
     element("div", { class: "lp-charts" }, charts.map(chart =>

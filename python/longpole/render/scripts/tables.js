@@ -14,7 +14,7 @@ function tableCell(cell, holds = "number") {
   }
   if (depth) filled(box, { class: `lp-${holds}-cell lp-nested`, style: `padding-left:${depth * 14}px;background-size:${depth * 14}px 100%` },
     [element("span", { class: "lp-branch" }, cell.branch && "\u2013 ")]);
-  const content = cell.link ? link(cell.link, text) : holds === "prose" ? linked(text) : text;
+  const content = cell.link ? link(cell.link, text) : holds === "prose" ? prose(text) : text;
   const toned = tone ? element("span", { class: `lp-${tone}` }, content) : content;
   return filled(box, {}, [toned, detail && " ", muted(detail)]);
 }
