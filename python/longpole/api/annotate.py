@@ -1,17 +1,10 @@
 """`annotate`: a note on a stored run."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from longpole.api.catalog import open_catalog
 from longpole.api.stored import Stored, stored_row
 from longpole.errors import LongpoleError
 from longpole.redaction.redactor import Redactor
 from longpole.settings import PathOrUri
-
-if TYPE_CHECKING:
-    pass
 
 _LONGEST_NOTE = 400
 

@@ -20,7 +20,6 @@ DEFINITIONS = {
     "median_task_ms": "The median executor run time of the slowest stage's successful tasks.",
     "effective_parallelism": "Effective parallelism is task time divided by duration.",
     "core_hours": "Cores allocated, used or not, times the hours for which they were held.",
-    "gb_hours": "Executor memory allocated, in GiB, times the hours for which it was held.",
     "cost": "What was allocated, at your prices.",
     "cpu_ms": "CPU time of the executors' task threads. Python workers' is not in it.",
     "input_bytes": "Bytes read from storage, summed over all task attempts.",

@@ -6,7 +6,6 @@ from longpole.render import blocks
 from longpole.render.blocks import Block, Page
 from longpole.render.markdown import bullets, escaped, joined, table
 from longpole.render.text import flattened
-from longpole.units import printable
 
 _LIST_OR_RULE = re.compile(r"[-+]|\d+[.)] ")
 
@@ -30,8 +29,6 @@ def _block(block: Block) -> str:
             return _paragraph(text)
         case blocks.Bullets(items):
             return bullets(items)
-        case blocks.Code(lines):
-            return "\n".join(f"    {printable(line)}" for line in lines)
         case blocks.Numbers(items):
             values = [f"{n.value} ({n.change})" if n.change else n.value for n in items]
             return table([number.label for number in items], [values])

@@ -33,7 +33,7 @@ def section(report: Report, run: Run, listings: Listings) -> Iterator[Block]:
         yield Paragraph(f"To see one in full: --stage {first}, or report(stage={first}).", "muted")
         yield Either(lambda: _more_on_stages(report, run, listings, stages))
     # A nested query's work is counted in its root.
-    queries = [query for query in report.queries if query.root_id in (None, query.query_id)]
+    queries = [query for query in report.queries if query.root_id is None]
     in_queries_ms = sum(query.baseline.task_time_ms or 0 for query in queries)
     if queries and 2 * in_queries_ms >= (report.baseline.task_time_ms or 0):
         glance = listings.queries(_notable(queries))
@@ -80,7 +80,7 @@ def _more_on_work(
 ) -> Iterator[Block]:
     blamed = [finding.query_id for finding in report.findings]
     # A command that wraps a query has next to no plan of its own.
-    wrappers = {query.root_id for query in report.queries if query.root_id != query.query_id}
+    wrappers = {query.root_id for query in report.queries}
     slowest = _slowest([q for q in report.queries if q.query_id not in wrappers], _MOST_PLANS)
     least = _PLAN_SHARE * report.time_split.wall_clock_ms
     notable = [query.query_id for query in slowest if (query.baseline.wall_clock_ms or 0) >= least]

@@ -32,7 +32,7 @@ from longpole.render.blocks import (
 from longpole.render.charts.series import before_and_after
 from longpole.render.pages.history import left_out
 
-_MOST_ROWS, _MOST_CHANGES = 10, 40
+_MOST_FINDINGS, _MOST_CHANGES = 10, 40
 _TONES: dict[str, Tone] = {"improved": "good", "regressed": "bad", "kept": "good", "broken": "bad"}
 
 
@@ -134,7 +134,7 @@ def _findings(comparison: Comparison) -> Iterator[Block]:
     rows = [
         (status, glossary.brief(finding.title), units.duration(finding.recoverable_ms))
         for status, findings in sides
-        for finding in findings[:_MOST_ROWS]
+        for finding in findings[:_MOST_FINDINGS]
     ]
     if rows:
         worth = Column("Worth", glossary.DEFINITIONS["recoverable_ms"])
@@ -143,10 +143,10 @@ def _findings(comparison: Comparison) -> Iterator[Block]:
 
 
 def _differences(comparison: Comparison) -> Iterator[Block]:
-    rows = [_part("stage", part) for part in comparison.stages[:_MOST_ROWS]]
+    rows = [_part("stage", part) for part in comparison.stages]
     if between_ms := comparison.between_stages_change_ms:
         rows.append(["gaps", "time with no stage running", "", "", _signed(between_ms)])
-    rows += [_part("query", part) for part in comparison.queries[:_MOST_ROWS]]
+    rows += [_part("query", part) for part in comparison.queries]
     columns = [
         Column("", holds="word"),
         Column("", holds="prose"),
