@@ -9,7 +9,7 @@ from longpole.errors import LongpoleError
 
 Age = str | timedelta | date
 
-_DAY_MS = 86_400_000
+DAY_MS = 86_400_000
 _UNIT_MS = {
     name: ms
     for names, ms in {
@@ -17,10 +17,10 @@ _UNIT_MS = {
         "s sec secs second seconds": 1000,
         "m min mins minute minutes": 60_000,
         "h hr hrs hour hours": 3_600_000,
-        "d day days": _DAY_MS,
-        "w wk wks week weeks": 7 * _DAY_MS,
-        "mo month months": 365.25 / 12 * _DAY_MS,
-        "y yr yrs year years": 365.25 * _DAY_MS,
+        "d day days": DAY_MS,
+        "w wk wks week weeks": 7 * DAY_MS,
+        "mo month months": 365.25 / 12 * DAY_MS,
+        "y yr yrs year years": 365.25 * DAY_MS,
     }.items()
     for name in names.split()
 }

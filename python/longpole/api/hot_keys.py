@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct, structs
 
 from longpole import units
+from longpole.api.arguments import positive
 from longpole.errors import LongpoleError
 
 if TYPE_CHECKING:
@@ -59,8 +60,7 @@ def hot_keys(df: DataFrame, *columns: str | Column, top: int = 10) -> HotKeys:
         raise LongpoleError("hot_keys cannot count a stream: call it in foreachBatch")
     if not columns:
         raise LongpoleError("hot_keys needs the key's columns, as in hot_keys(df, 'customer_id')")
-    if not isinstance(top, int) or top < 1:
-        raise LongpoleError(f"top must be a whole number from 1, not {top!r}")
+    positive("top", top)
     from pyspark.errors import AnalysisException, PySparkTypeError
 
     try:

@@ -12,7 +12,7 @@ from longpole.api.catalog import open_catalog
 from longpole.api.standing import Judge
 from longpole.clock import moment_ago
 from longpole.errors import LongpoleError
-from longpole.settings import PathOrUri
+from longpole.settings import GOALS, PathOrUri
 
 if TYPE_CHECKING:
     from longpole.render.views import TopView
@@ -32,7 +32,7 @@ def top(
     from longpole.analysis.regression.ranking import rank
     from longpole.render.views import TopView
 
-    if by not in ("time", "cost"):
+    if by not in GOALS:
         raise LongpoleError(f"jobs are ranked by 'time' or 'cost', not {by!r}")
     catalog = open_catalog(history)
     start_ms = 0 if since is None else moment_ago(since)

@@ -16,10 +16,9 @@ from longpole.model.run import Run
 from longpole.render import text
 from longpole.render.blocks import Page, Paragraph
 from longpole.render.pages.progress import REST, Progress
+from longpole.render.pages.report import SILENT_MS
 
 _POLL_SECONDS = 1.0
-# A live run is saved every 15 s even when idle.
-_SILENT_MS = 120_000
 
 
 @click.command("watch")
@@ -43,7 +42,7 @@ def _next_running(history: str | None, name: str) -> str:
     catalog = open_catalog(history)
     over = catalog.find(name)
     row = catalog.row(over) if over else None
-    if row and row.end_ms is None and _silence_ms(row.observed_ms) < _SILENT_MS:
+    if row and row.end_ms is None and _silence_ms(row.observed_ms) < SILENT_MS:
         return row.run_id
     click.echo(f"Waiting for a run of {units.printable(name)} to start.", err=True)
     while (run_id := open_catalog(history).find(name)) in (over, None):
@@ -59,7 +58,7 @@ def _pictures(history: str | None, run_id: str) -> Iterator[Run]:
         catalog = open_catalog(history)  # Opening it is what reads the journals.
         if (row := catalog.row(run_id)) is None:
             raise LongpoleError(f"run {run_id} was deleted")
-        over = row.end_ms is not None or _silence_ms(row.observed_ms) >= _SILENT_MS
+        over = row.end_ms is not None or _silence_ms(row.observed_ms) >= SILENT_MS
         if over or row.observed_ms != seen:
             seen = row.observed_ms
             yield catalog.load(run_id)
@@ -76,7 +75,7 @@ def _closing(run: Run) -> Iterator[Paragraph]:
     report = f"For the report: longpole report {run.run_id}"
     if run.info.end_ms is not None:
         yield Paragraph(report)
-    elif (silence_ms := _silence_ms(run.info.observed_ms)) >= _SILENT_MS:
+    elif (silence_ms := _silence_ms(run.info.observed_ms)) >= SILENT_MS:
         silence = units.duration(silence_ms)
         yield Paragraph(
             f"Nothing was written for {silence}: the driver is gone, or cut off.", "bad"

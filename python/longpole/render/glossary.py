@@ -6,7 +6,9 @@ from urllib.parse import quote
 
 from longpole import units
 from longpole.analysis.baseline import Baseline
+from longpole.analysis.regression import measures
 from longpole.analysis.regression.verdicts import Reading, Trend
+from longpole.model.records import Query
 from longpole.render.blocks import Cell, Column, Number, Numbers, Table, Tone
 from longpole.render.text import cut
 
@@ -39,20 +41,17 @@ SHAPES = {
     "trivial": "Too short for its shape to matter.",
 }
 
+_IN_A_TABLE = ("Wall clock", "Task time", "Shuffle", "Spill", "Max task", "Median")
 # Field of `Baseline`: its label, its label in a table, and its unit.
 SIX = {
-    "wall_clock_ms": ("Wall clock", "Wall clock", "ms"),
-    "task_time_ms": ("Task time", "Task time", "ms"),
-    "shuffle_write_bytes": ("Shuffle written", "Shuffle", "bytes"),
-    "disk_spill_bytes": ("Disk spill", "Spill", "bytes"),
-    "max_task_ms": ("Max task", "Max task", "ms"),
-    "median_task_ms": ("Median task", "Median", "ms"),
+    measure.metric: (units.capitalized(measure.label), short, measure.unit)
+    for measure, short in zip(measures.SIX, _IN_A_TABLE, strict=True)
 }
 
 PARALLELISM = Column("Parallelism", DEFINITIONS["effective_parallelism"], spare=9)
 
 # A task's field, its unit and its column.
-_TASK_MEASURES = (
+_TASK_COLUMNS = (
     ("run_ms", "ms", Column("Time", "Executor run time.")),
     ("read_bytes", "bytes", Column("Read", "Bytes read, from storage and shuffle.")),
     ("read_records", "count", Column("Rows in", "Records read.", spare=1)),
@@ -128,7 +127,7 @@ def facts(*pairs: tuple[str, str | None]) -> Table:
 
 def task_measures(tasks: Sequence[object]) -> list[tuple[str, str, Column]]:
     """A column that is zero throughout says nothing."""
-    time, *others = _TASK_MEASURES
+    time, *others = _TASK_COLUMNS
     return [time, *(each for each in others if any(getattr(task, each[0]) for task in tasks))]
 
 
@@ -142,6 +141,10 @@ def slowest(noun: str, plural: str, shown: int, total: int) -> str:
 def shape_of(shape: str, tasks: int | None) -> str:
     """A key of `SHAPES`."""
     return "one_task" if shape == "staircase" and tasks == 1 else shape
+
+
+def query_status(query: Query) -> str:
+    return "failed" if query.error else "succeeded" if query.end_ms else "running"
 
 
 def executor_address(executor_id: str | None) -> str:

@@ -15,25 +15,26 @@ from longpole.model.tasks import Tasks
 
 _PERCENTS = np.array([0, 25, 50, 75, 95, 100])
 _MOST_SLOWEST, _MOST_UNSUCCESSFUL = 10, 50
-_MEASURES = (
-    "run_ms",
-    "cpu_ns",
-    "gc_ms",
-    "deserialize_ms",
-    "fetch_wait_ms",
-    "shuffle_write_ns",
-    "input_bytes",
-    "input_records",
-    "shuffle_read_bytes",
-    "shuffle_read_records",
-    "shuffle_write_bytes",
-    "shuffle_write_records",
-    "output_bytes",
-    "output_records",
-    "memory_spill_bytes",
-    "disk_spill_bytes",
-    "peak_execution_bytes",
-)
+# Task column: its label, its unit, and the field of `Stage` that holds its sum.
+TASK_MEASURES = {
+    "run_ms": ("Run time", "ms", "task_time_ms"),
+    "cpu_ns": ("CPU time", "ns", "cpu_ns"),
+    "gc_ms": ("GC time", "ms", "gc_ms"),
+    "deserialize_ms": ("Deserializing", "ms", "deserialize_ms"),
+    "fetch_wait_ms": ("Fetch wait", "ms", "fetch_wait_ms"),
+    "shuffle_write_ns": ("Shuffle write time", "ns", "shuffle_write_ns"),
+    "input_bytes": ("Input", "bytes", "input_bytes"),
+    "input_records": ("Input rows", "count", "input_records"),
+    "shuffle_read_bytes": ("Shuffle read", "bytes", "shuffle_read_bytes"),
+    "shuffle_read_records": ("Shuffle rows read", "count", "shuffle_read_records"),
+    "shuffle_write_bytes": ("Shuffle written", "bytes", "shuffle_write_bytes"),
+    "shuffle_write_records": ("Shuffle rows written", "count", "shuffle_write_records"),
+    "output_bytes": ("Output", "bytes", "output_bytes"),
+    "output_records": ("Output rows", "count", "output_records"),
+    "memory_spill_bytes": ("Spill, as in memory", "bytes", "memory_spill_bytes"),
+    "disk_spill_bytes": ("Disk spill", "bytes", "disk_spill_bytes"),
+    "peak_execution_bytes": ("Peak memory", "bytes", ""),
+}
 
 
 class Quantiles(Struct, frozen=True, gc=False):
@@ -118,7 +119,7 @@ def _of_each_reason(tasks: Tasks, rows: Ints, reasons: Ints) -> Ints:
 
 def _quantiles(tasks: Tasks, rows: Ints) -> dict[str, Quantiles]:
     ranks = np.minimum(len(rows) * _PERCENTS // 100, len(rows) - 1)
-    ranked = ((name, np.sort(tasks[name][rows])[ranks].tolist()) for name in _MEASURES)
+    ranked = ((name, np.sort(tasks[name][rows])[ranks].tolist()) for name in TASK_MEASURES)
     return {name: Quantiles(*values) for name, values in ranked if values[0] >= 0}
 
 

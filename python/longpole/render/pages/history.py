@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from longpole import units
 from longpole.analysis.regression.verdicts import History, ListedRun, Top, Trend
+from longpole.clock import DAY_MS
 from longpole.render import glossary
 from longpole.render.blocks import (
     Block,
@@ -25,7 +26,6 @@ from longpole.render.charts.series import Band, Series, trend
 
 _MOST_NOTES = 12
 _MOST_REGRESSIONS = 5
-_DAY_MS = 86_400_000
 
 
 def history_page(history: History, most_rows: int) -> Page:
@@ -80,7 +80,7 @@ def _band(figure: Trend) -> Iterator[Block]:
 
 
 def _trends(history: History, noted: dict[int, int]) -> Iterator[Block]:
-    over_days = history.runs[-1].start_ms - history.runs[0].start_ms > _DAY_MS
+    over_days = history.runs[-1].start_ms - history.runs[0].start_ms > DAY_MS
 
     def name_of(at: int) -> str:
         day, _, time = units.moment(history.runs[at].start_ms).partition(" ")

@@ -79,8 +79,7 @@ class Listings:
         rows = []
         for query in queries:
             record = self._run.query_by_id[query.query_id]
-            status = "failed" if query.error else "succeeded" if record.end_ms else "running"
-            number = _numbered("query", query.query_id, status, query.error)
+            number = _numbered("query", query.query_id, glossary.query_status(record), query.error)
             owner = [mention("query", query.root_id)] * full
             rows.append([number, *_figures(query), *owner, self.labels.query(record)])
         return _work_table("Query", rows, [Column("Part of", holds="word")] * full)

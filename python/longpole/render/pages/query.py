@@ -31,8 +31,8 @@ def query_page(
     query: QueryDetail, details: Details, listings: Listings, most_rows: int | None = None
 ) -> Iterator[Block]:
     """`most_rows` is for where tables cannot be searched, and so must be short."""
-    status = "failed" if query.error else "succeeded" if query.end_ms else "running"
-    label = listings.labels.query(details.run.query_by_id[query.query_id])
+    record = details.run.query_by_id[query.query_id]
+    status, label = glossary.query_status(record), listings.labels.query(record)
     yield Title(f"Query {query.query_id}: {label}", [status, units.moment(query.start_ms)])
     if query.error:
         yield Notice("Failed", glossary.brief(query.error, 1000))

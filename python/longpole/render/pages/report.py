@@ -31,9 +31,9 @@ from longpole.render.pages import detail, findings, hotspots, scaling, streams, 
 from longpole.render.pages.explorer import explorer
 from longpole.render.pages.listings import Listings
 
+SILENT_MS = 120_000  # a running application writes more often than this, even when idle
 _GAP_SHARE = 0.05  # of the wall clock, from which a single gap is worth naming
 _MOST_GAPS = 3
-_SILENT_MS = 120_000  # a running application writes more often than this
 _PART_SHARE = 0.01  # below which parts are lumped together
 
 
@@ -65,7 +65,7 @@ def report_page(report: Report, run: Run, silent_ms: int | None = None) -> Page:
 
 def _opening(report: Report, run: Run, silent_ms: int | None) -> Iterator[Block]:
     unended = run.info.end_ms is None and not run.info.problems
-    going = unended and silent_ms is not None and silent_ms < _SILENT_MS
+    going = unended and silent_ms is not None and silent_ms < SILENT_MS
     facts = [f"run {report.run_id}", units.moment(report.start_ms)]
     if report.spark_version:
         facts.append(f"Spark {glossary.brief(report.spark_version, 40)}")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import astuple
 
 from longpole import units
-from longpole.analysis.details.attempts import AttemptDetail, Quantiles, TaskDetail
+from longpole.analysis.details.attempts import TASK_MEASURES, AttemptDetail, Quantiles, TaskDetail
 from longpole.analysis.details.lookup import Details, StageDetail
 from longpole.render import glossary, operators
 from longpole.render.blocks import (
@@ -28,26 +28,6 @@ from longpole.render.labels import Labels
 from longpole.render.links import several
 from longpole.render.pages import findings, hotspots, listings
 
-# Task column: its label, its unit, and the field of `Stage` that holds its sum.
-_MEASURES = {
-    "run_ms": ("Run time", "ms", "task_time_ms"),
-    "cpu_ns": ("CPU time", "ns", "cpu_ns"),
-    "gc_ms": ("GC time", "ms", "gc_ms"),
-    "deserialize_ms": ("Deserializing", "ms", "deserialize_ms"),
-    "fetch_wait_ms": ("Fetch wait", "ms", "fetch_wait_ms"),
-    "shuffle_write_ns": ("Shuffle write time", "ns", "shuffle_write_ns"),
-    "input_bytes": ("Input", "bytes", "input_bytes"),
-    "input_records": ("Input rows", "count", "input_records"),
-    "shuffle_read_bytes": ("Shuffle read", "bytes", "shuffle_read_bytes"),
-    "shuffle_read_records": ("Shuffle rows read", "count", "shuffle_read_records"),
-    "shuffle_write_bytes": ("Shuffle written", "bytes", "shuffle_write_bytes"),
-    "shuffle_write_records": ("Shuffle rows written", "count", "shuffle_write_records"),
-    "output_bytes": ("Output", "bytes", "output_bytes"),
-    "output_records": ("Output rows", "count", "output_records"),
-    "memory_spill_bytes": ("Spill, as in memory", "bytes", "memory_spill_bytes"),
-    "disk_spill_bytes": ("Disk spill", "bytes", "disk_spill_bytes"),
-    "peak_execution_bytes": ("Peak memory", "bytes", ""),
-}
 _QUANTILE_COLUMNS = (
     Column("Per task", "Successful tasks only. What is zero throughout is left out.", "word"),
     Column("Min", spare=1),
@@ -117,7 +97,7 @@ def _summary(attempt: AttemptDetail) -> Iterator[Block]:
     sizes = ("input_bytes", "shuffle_read_bytes", "shuffle_write_bytes", "output_bytes")
     yield Numbers(
         [
-            Number(_MEASURES[name][0], units.size(getattr(stage, name)), DEFINITIONS[name])
+            Number(TASK_MEASURES[name][0], units.size(getattr(stage, name)), DEFINITIONS[name])
             for name in (*sizes, "disk_spill_bytes")
         ]
     )
@@ -161,7 +141,7 @@ def _tasks(attempt: AttemptDetail, details: Details, most_rows: int | None) -> I
 
 def _quantiles(attempt: AttemptDetail) -> Table:
     def row(name: str, quantiles: Quantiles) -> list[Cell | str]:
-        label, unit, summed = _MEASURES[name]
+        label, unit, summed = TASK_MEASURES[name]
         values = [*astuple(quantiles), *([getattr(attempt.totals, summed)] if summed else [])]
         if unit == "ns":
             values, unit = [ns / 1e6 for ns in values], "ms"
