@@ -16,10 +16,12 @@ import longpole
 from longpole.model.records import Earlier, Pause
 from longpole.model.run import Run
 from longpole.render import glossary
+from longpole.render.blocks import Paragraph
 from longpole.render.charts.canvas import ticks
 from longpole.render.charts.series import Band, Series, trend
 from longpole.render.charts.tasks import stage_charts
 from longpole.render.charts.timeline import timeline
+from longpole.render.html import fragment
 from longpole.render.labels import Labels
 from tests.support.pages import (
     CONTROLS,
@@ -62,6 +64,21 @@ def test_users_text_stays_text_and_nothing_is_fetched():
                 if tag == "img":
                     image = ElementTree.fromstring(unquote(attributes["src"].partition(",")[2]))
                     assert not image.findall(".//{*}img")
+
+
+@pytest.mark.parametrize(
+    ("text", "markup"),
+    [
+        (
+            "`<lambda>` calls `re.match`.",
+            "<code>&lt;lambda&gt;</code> calls <code>re.match</code>.",
+        ),
+        ("`longpole report 2026-ab` has all", "<code>longpole report 2026-ab</code> has all"),
+        ("OPTIMIZE delta.`orders`, `my-table`, `a`.`b` or `a``b`", None),
+    ],
+)
+def test_names_in_backticks_are_code_and_sql_keeps_its_quotes(text, markup):
+    assert f">{markup or text}</p>" in fragment([Paragraph(text)])
 
 
 def test_a_notebooks_styles_touch_nothing_but_the_report():
@@ -177,3 +194,12 @@ def test_odd_runs_draw_no_impossible_figure(kind):
     for output in (view.to_html(), str(view)):
         assert view.run_id in output
         assert not re.search(r'\b(nan|inf|None)\b|(width|height)="-', output)
+
+
+def test_a_long_live_run_lists_a_slowest_stage_that_it_has_let_go():
+    run = skewed_run()
+    gone = replace(run.stages[0], stage_id=99, first_launch_ms=T0 - 10**6, duration_ms=10**6)
+    earlier = Earlier(until_ms=T0, jobs=9, wall_clock_ms=10**6, totals=gone, slowest=gone)
+    view = longpole.report(dataclasses.replace(run, earlier=earlier))
+    for markup in (view.to_html(), view._repr_html_()):
+        assert "16 min 40 s" in markup and "<title>Stage 99" not in markup

@@ -9,8 +9,7 @@ from longpole.analysis.details.operators import operator_details
 from longpole.analysis.report import JobReport, QueryReport, Report, StageReport
 from longpole.model.run import Run
 from longpole.render import glossary, operators
-from longpole.render.blocks import Block, Charts, Either, Folded, Heading, Paragraph, Table
-from longpole.render.charts.tasks import stage_charts
+from longpole.render.blocks import Block, Either, Folded, Heading, Paragraph, Table
 from longpole.render.pages import findings
 from longpole.render.pages.listings import Listings
 
@@ -34,7 +33,7 @@ def section(report: Report, run: Run, listings: Listings) -> Iterator[Block]:
         yield Paragraph(f"To see one in full: --stage {first}, or report(stage={first}).", "muted")
         yield Either(lambda: _more_on_stages(report, run, listings, stages))
     # A nested query's work is counted in its root.
-    queries = [query for query in report.queries if query.root_id in (None, query.query_id)]
+    queries = [query for query in report.queries if query.root_id is None]
     in_queries_ms = sum(query.baseline.task_time_ms or 0 for query in queries)
     if queries and 2 * in_queries_ms >= (report.baseline.task_time_ms or 0):
         glance = listings.queries(_notable(queries))
@@ -68,8 +67,7 @@ def _more_on_stages(
     for stage in stages[: _MOST_PICTURED - bool(drawn)]:
         worth_it = stage is stages[0] or stage.shape != "trivial"
         if worth_it and stage.elapsed_ms >= least and stage not in drawn:
-            record = run.stage_by_key[stage.stage_id, stage.attempt]
-            yield Charts(stage_charts(run, record, stage.shape))
+            yield from findings.stage_pictures(run, stage)
     if len(stages) > _AT_A_GLANCE:
         yield Folded(
             glossary.slowest("stage", "stages", _FOLDED, len(report.stages)),
@@ -82,7 +80,7 @@ def _more_on_work(
 ) -> Iterator[Block]:
     blamed = [finding.query_id for finding in report.findings]
     # A command that wraps a query has next to no plan of its own.
-    wrappers = {query.root_id for query in report.queries if query.root_id != query.query_id}
+    wrappers = {query.root_id for query in report.queries}
     slowest = _slowest([q for q in report.queries if q.query_id not in wrappers], _MOST_PLANS)
     least = _PLAN_SHARE * report.time_split.wall_clock_ms
     notable = [query.query_id for query in slowest if (query.baseline.wall_clock_ms or 0) >= least]
