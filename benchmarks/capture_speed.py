@@ -1,6 +1,5 @@
 """Live capture beside sparkMeasure in task mode, on replayed events and on many real jobs."""
 
-import random
 import resource
 import tempfile
 import threading
@@ -165,37 +164,6 @@ def idle_python(seconds_long=45):
     ours = time.process_time() - all_cpu - (time.thread_time() - own_cpu)
     show("The driver's Python in a JVM-bound job, as a share of a core", [100 * ours / took], "%")
     spark.stop()
-
-
-def task_cost(rounds=5, tasks=50_000):
-    """CPU time for each real task, in the threads that a listener can add work to."""
-    threads = {
-        "posting events": "dag-scheduler-event-loop",
-        "listening": "spark-listener-group-(shared|longpole)",
-        "packing and journal": r"longpole-.*|Thread-\d+",
-    }
-    modes = ("plain", "longpole", "sparkMeasure")
-    costs = {mode: {part: [] for part in (*threads, "Python")} for mode in modes}
-    order = random.Random(0)
-    for _ in range(rounds + 1):
-        for mode in order.sample(modes, len(modes)):
-            spark = session(longpole.config() if mode == "longpole" else None)
-            peer = spark_measure(spark) if mode == "sparkMeasure" else None
-
-            def spent(storm=spark._jvm.Storm):
-                return [*map(storm.threadSeconds, threads.values()), time.process_time()]
-
-            spark._jvm.Jobs.tiny(spark._jsc, 1, 2000)
-            before = spent()
-            spark._jvm.Jobs.tiny(spark._jsc, tasks // 2000, 2000)
-            for part, then, now in zip(costs[mode].values(), before, spent(), strict=True):
-                part.append((now - then) / tasks * 1e6)
-            spark.stop()
-            del peer
-    for mode, parts in costs.items():
-        print(f"CPU time a task, {mode}")
-        for part, values in parts.items():
-            show(f"  {part}", values[1:], " µs")  # The first round warms the JVM up.
 
 
 def long_lived():

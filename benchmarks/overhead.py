@@ -1,23 +1,45 @@
-"""What recording costs a real job: paired runs, and the time added at start and stop."""
+"""What recording costs a real job, beside sparkMeasure, and the time added at start and stop.
 
+    python -m benchmarks.overhead JOB [MINUTES]
+
+Both cores are busy with tasks, so all that a tool does comes out of the job. Tools take turns in
+shuffled order in one warm context, until the slowdowns are known to 0.3%. Turns are short, so that
+the machine's drift hits all alike. Each is a new recording, whose sampler is at its most eager.
+"""
+
+import json
+import math
 import random
-import statistics
-import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter, defaultdict
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
+from statistics import fmean, stdev
+
+import psutil
+from pyspark.sql import functions as F
 
 import longpole
 from benchmarks.figures import seconds, show
 from benchmarks.peers import session, spark_measure
+from examples.gallery import data
+from examples.hotspots.case import checksum, rows
+from longpole.capture import python_functions, sessions
 from tests.support.shell import run_script
-from tests.support.spark import SESSION
+from tests.support.spark import SESSION, eventually
 
-MODES = ("plain", "longpole", "sparkMeasure")
+WARM_UP_ROUNDS, LEAST_ROUNDS, WANTED_ERROR = 3, 30, 0.29
+THREADS = {
+    "listener": "spark-listener-group-(shared|longpole)",
+    "scheduler": "dag-scheduler-event-loop",
+    "sampler and journal": "longpole-.*",
+}
 TPCH = (
     """select l_returnflag, l_linestatus, sum(l_quantity), avg(l_discount), count(*),
-       sum(l_extendedprice * (1 - l_discount) * (1 + l_tax)) from lineitem
+       sum(l_extendedprice) from lineitem
        where l_shipdate <= date '1998-09-02' group by 1, 2 order by 1, 2""",
     """select l_orderkey, sum(l_extendedprice * (1 - l_discount)) revenue, o_orderdate
        from customer join orders on c_custkey = o_custkey join lineitem on l_orderkey = o_orderkey
@@ -45,51 +67,123 @@ print(sum(took) * 1000, (time.perf_counter() - began) * 1000)
 """
 
 
-def _paired(what, job, rounds):
-    times = {mode: [] for mode in MODES}
-    python_cpu, listener_cpu = [], []
-    order = random.Random(0)
-    for _ in range(rounds + 1):
-        for mode in order.sample(MODES, len(MODES)):
-            spark = session(longpole.config() if mode == "longpole" else None)
-            peer = spark_measure(spark) if mode == "sparkMeasure" else None
-            cpu = time.process_time()
-            times[mode].append(seconds(lambda spark=spark: job(spark)))
-            if mode == "longpole":
-                percent = 100 / (2 * times[mode][-1])
-                python_cpu.append(percent * (time.process_time() - cpu))
-                listener_cpu.append(percent * spark._jvm.Storm.listenerThreadSeconds())
-            spark.stop()
-            del peer
-    # The first round warms the JVM up.
-    show(f"{what}, plain", times["plain"][1:], " s")
-    for mode in MODES[1:]:
-        pairs = zip(times[mode][1:], times["plain"][1:], strict=True)
-        slowdowns = [100 * (own / plain - 1) for own, plain in pairs]
-        error = statistics.stdev(slowdowns) / len(slowdowns) ** 0.5
-        show(f"  slowdown with {mode} (standard error {error:.1f}%)", slowdowns, "%")
-    show("  Python's CPU time with Longpole, as a share of the two cores", python_cpu[1:], "%")
-    show("  and that of its listener's thread", listener_cpu[1:], "%")
+def tpch(spark):
+    """TPC-H queries 1, 3 and 6 at scale 0.3"""
+    for table in ("customer", "orders", "lineitem"):
+        spark.read.parquet(f"{data.tpch(0.3, 'parquet')}/{table}").createTempView(table)
+    return lambda: [spark.sql(query).collect() for query in TPCH]
 
 
-def tiny_tasks(rounds=5):
-    _paired("50,000 tiny tasks", lambda spark: spark._jvm.Jobs.tiny(spark._jsc, 25, 2000), rounds)
+def tiny_tasks(spark):
+    """6,000 tiny tasks"""
+    return lambda: spark._jvm.Jobs.tiny(spark._jsc, 3, 2000)
 
 
-def tpch(rounds=8):
-    with tempfile.TemporaryDirectory() as folder:
-        generator = Path(sys.executable).with_name("tpchgen-cli")
-        tables = ("customer", "orders", "lineitem")
-        options = ["-s", "0.5", "--tables", ",".join(tables), "--output-dir", folder]
-        subprocess.run([generator, "parquet", *options], check=True, capture_output=True)
+def python_udf(spark):
+    """A Python UDF on 400,000 rows"""
 
-        def queries(spark):
-            for table in tables:
-                spark.read.parquet(f"{folder}/{table}.parquet").createOrReplaceTempView(table)
-            for query in TPCH * 3:
-                spark.sql(query).collect()
+    def digits(text):
+        return sum(c.isdigit() for word in json.loads(json.dumps(text.split())) for c in word)
 
-        _paired("TPC-H queries 1, 3 and 6 at scale 0.5, three times", queries, rounds)
+    return lambda: checksum(
+        rows(spark, 400_000).select(F.udf(digits, "long", useArrow=False)("text"))
+    )
+
+
+@contextmanager
+def plain(spark):
+    yield
+
+
+@contextmanager
+def peer(spark):
+    metrics = spark_measure(spark)
+    yield
+    metrics.remove_listener()
+
+
+@contextmanager
+def recorded(spark, profile=True):
+    longpole.attach(spark, profile=profile)
+    recording = sessions.current()
+    eventually(lambda: recording.saver.written)  # What a start costs is measured apart.
+    yield
+    recording.finish()
+    # A context is recorded once, as a rule.
+    for name in (sessions._MARK, python_functions.PREFIXER, "stop"):
+        delattr(spark.sparkContext, name)
+
+
+JOBS = {job.__name__: job for job in (tpch, tiny_tasks, python_udf)}
+TOOLS = {
+    "plain": plain,
+    "sparkMeasure": peer,
+    "Longpole without sampling": partial(recorded, profile=False),
+    "Longpole": recorded,
+}
+
+
+def _cpu_seconds(spark):
+    """In all, and in the threads to which a tool can add work."""
+    parts = Counter(
+        {name: spark._jvm.Storm.threadSeconds(names) for name, names in THREADS.items()}
+    )
+    parts["Python"] = time.process_time()
+    for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
+        with suppress(psutil.NoSuchProcess):
+            parts["cpu"] += sum(process.cpu_times()[:4])
+    return parts
+
+
+def _measure(spark, work, tool):
+    with TOOLS[tool](spark):
+        before = _cpu_seconds(spark)
+        clock = seconds(work)
+        spent = _cpu_seconds(spark)
+    spent.subtract(before)
+    return dict(spent, clock=clock)
+
+
+def _slowdown(runs, plain, measure):
+    """In percent, with its standard error. The tenth of the pairs at each end are pulled in."""
+    logs = sorted(math.log(a[measure] / b[measure]) for a, b in zip(runs, plain, strict=True))
+    cut = len(logs) // 10
+    kept = logs[cut : len(logs) - cut]
+    spread = stdev([kept[0]] * cut + kept + [kept[-1]] * cut)
+    return 100 * math.expm1(fmean(kept)), 100 * spread * math.sqrt(len(logs)) / len(kept)
+
+
+def compare(name, minutes=10):
+    spark, order, runs = session(), random.Random(0), defaultdict(list)
+    work = JOBS[name](spark)
+    tools = [tool for tool in TOOLS if name != "python_udf" or tool in ("plain", "Longpole")]
+    for tool in tools * WARM_UP_ROUNDS:
+        _measure(spark, work, tool)
+    deadline, error = time.monotonic() + 60 * float(minutes), math.inf
+    while error > WANTED_ERROR and time.monotonic() < deadline:
+        for tool in order.sample(tools, len(tools)):
+            runs[tool].append(_measure(spark, work, tool))
+        if len(runs["plain"]) >= LEAST_ROUNDS:
+            error = max(_slowdown(runs[tool], runs["plain"], "clock")[1] for tool in tools)
+    base = runs["plain"]
+    show(f"{JOBS[name].__doc__}, {len(base)} rounds, plain", [run["clock"] for run in base], " s")
+    for tool in tools[1:]:
+        print(f"  {tool}")
+        for measure in ("clock", "cpu"):
+            print(
+                "    {}: {:+.2f}% ± {:.2f}".format(measure, *_slowdown(runs[tool], base, measure))
+            )
+        for part in (*THREADS, "Python"):
+            added = fmean(run[part] for run in runs[tool]) - fmean(run[part] for run in base)
+            print(f"    {part}: {added / fmean(run['cpu'] for run in base):+.2%} of the CPU time")
+
+
+def udf_profiler():
+    spark = session()
+    work = python_udf(spark)
+    alone = min(seconds(work) for _ in range(3))
+    spark.conf.set("spark.sql.pyspark.udf.profiler", "perf")
+    show("With PySpark's own profiler, that UDF takes", [seconds(work) / alone], " times as long")
 
 
 def start_and_stop():
@@ -97,3 +191,7 @@ def start_and_stop():
         outputs = [run_script(Path(folder), SESSION + TIMED_START).stdout.split() for _ in range(5)]
     show("Added before the first job", [float(output[0]) for output in outputs], " ms")
     show("Added at exit", [float(output[1]) for output in outputs], " ms")
+
+
+if __name__ == "__main__":
+    compare(*sys.argv[1:])

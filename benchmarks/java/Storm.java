@@ -168,16 +168,6 @@ public class Storm {
     return CollectionConverters.asScala(Collections.singletonList(item)).toList();
   }
 
-  public static double listenerThreadSeconds() {
-    ThreadMXBean threads = ManagementFactory.getThreadMXBean();
-    for (ThreadInfo thread : threads.dumpAllThreads(false, false)) {
-      if (thread.getThreadName().equals("spark-listener-group-longpole")) {
-        return threads.getThreadCpuTime(thread.getThreadId()) / 1e9;
-      }
-    }
-    throw new IllegalStateException("not recording");
-  }
-
   /** CPU time so far of the living threads whose names match. */
   public static double threadSeconds(String pattern) {
     ThreadMXBean threads = ManagementFactory.getThreadMXBean();

@@ -4,6 +4,7 @@ import pytest
 
 from longpole.capture import safety
 from longpole.settings import use_history
+from tests.support.advice import Advisor
 from tests.support.jvm import compiled_classes
 from tests.support.spark import QUIET
 
@@ -37,3 +38,8 @@ def start_spark(tmp_path):
 def spark(start_spark):
     """A plain local session, which nothing records yet."""
     return start_spark()
+
+
+@pytest.fixture
+def advisor(start_spark, tmp_path):
+    return Advisor(start_spark, tmp_path)

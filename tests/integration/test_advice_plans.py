@@ -5,8 +5,10 @@ words. The result must stay the same, the finding must go, and the job must get 
 Advice that a gallery case follows is left to the gallery.
 """
 
+import functools
 import gzip
 import re
+import time
 
 import pytest
 from pyspark.sql import Window
@@ -14,7 +16,7 @@ from pyspark.sql import functions as F
 
 import longpole
 from examples.gallery.case import checksum, costing
-from tests.support.advice import Advisor, advised
+from tests.support.advice import advised
 
 pytestmark = [pytest.mark.spark, pytest.mark.slow]
 
@@ -27,9 +29,7 @@ HOT = "k = 7"
 
 
 @pytest.fixture
-def follow(start_spark, tmp_path):
-    advisor = Advisor(start_spark, tmp_path)
-
+def follow(advisor):
     def check(job, kind, advice_id, settings=None, master="local[8]"):
         """On eight slots tasks sleep, so that two cores will do. On two, they compute."""
 
@@ -43,6 +43,7 @@ def follow(start_spark, tmp_path):
             return outcome, {f"{f.cause}.{f.kind}": f for f in outcome.findings}, longpole.load()
 
         first, found, before = run(None, {})
+        assert kind in found, (list(found), first.seconds)
         finding = found[kind]
         assert finding.advice_id == advice_id, finding.advice
         second, found, after = run(finding, advised(finding))
@@ -84,6 +85,10 @@ def hot_rows(spark):
     return spark.range(0, 1600, 1, 8).select("id", key.cast("long").alias("k"))
 
 
+def hot_cost(value):
+    return costing(F.when(F.expr(HOT), 4).otherwise(0), value)
+
+
 def other_rows(spark):
     """Grouped, so that AQE could not split their join. Some have no match."""
     return spark.range(5, 1200, 1, 2).groupBy(F.col("id").alias("k")).agg(F.max("id").alias("tier"))
@@ -113,7 +118,7 @@ def total(joined):
         ("full", True, "salt_inner_part"),
     ],
 )
-def test_salting_an_outer_join(follow, how, hot_is_left, advice_id):
+def test_salting_an_outer_join(follow, monkeypatch, how, hot_is_left, advice_id):
     def job(spark, finding):
         hot, other = hot_rows(spark), other_rows(spark)
         if not finding:
@@ -129,16 +134,15 @@ def test_salting_an_outer_join(follow, how, hot_is_left, advice_id):
         return total(joined)
 
     # As if the other side were too large to broadcast.
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("longpole.analysis.diagnosis.joins.SMALL_SIDE_BYTES", 0)
-        follow(job, "data_skew.join", advice_id, SHUFFLED)
+    monkeypatch.setattr("longpole.analysis.diagnosis.joins.SMALL_SIDE_BYTES", 0)
+    follow(job, "data_skew.join", advice_id, SHUFFLED)
 
 
 def test_forcing_a_skew_join_before_an_aggregation(follow):
     def job(spark, finding):
         hot = hot_rows(spark).withColumn("note", F.sha2(F.col("id").cast("string"), 512))
         joined = hot.join(spark.range(0, 1600, 1, 2).select(F.col("id").alias("k")), "k")
-        cost = costing(F.when(F.expr(HOT), 4).otherwise(0), F.hash("note"))
+        cost = hot_cost(F.hash("note"))
         return checksum(joined.withColumn("n", cost).groupBy("k").agg(F.sum("n")))
 
     settings = SHUFFLED | {
@@ -158,9 +162,75 @@ def test_a_skewed_window_of_totals(follow):
             rows = rows.join(F.broadcast(totals), F.col("k").eqNullSafe(F.col("key")))
         else:
             rows = rows.withColumn("total", F.sum("id").over(Window.partitionBy("k")))
-        return checksum(rows.select(costing(F.when(F.expr(HOT), 4).otherwise(0), "total"), "id"))
+        return checksum(rows.select(hot_cost("total"), "id"))
 
     follow(job, "data_skew.window", "aggregate_and_join", SHUFFLED)
+
+
+def test_repeats_on_the_right_of_an_anti_join(follow, monkeypatch):
+    def job(spark, finding):
+        right = hot_rows(spark).select(F.col("k").alias("key"), (F.col("id") % 2).alias("flag"))
+        text = F.concat_ws("", "k", "flag")
+        digest = F.sha2(F.repeat(text, F.when(F.expr(HOT), 2_500_000).otherwise(1)), 512)
+        on = (F.col("k") == F.col("key")) & (digest == "0")
+        left = other_rows(spark)
+        return checksum(left.join(right.distinct() if finding else right, on, "left_anti"))
+
+    monkeypatch.setattr("longpole.analysis.diagnosis.joins.SMALL_SIDE_BYTES", 0)
+    follow(job, "data_skew.join", "distinct_side", SHUFFLED)
+
+
+def test_the_first_row_of_each_key_without_a_window(follow):
+    def job(spark, finding):
+        rows = hot_rows(spark).withColumn("at", F.when(F.col("id") % 400 != 6, F.col("id")))
+        if finding:
+            first = F.min_by("id", F.struct("at", "id")).alias("id")
+            return checksum(rows.groupBy("k").agg(first).select("k", hot_cost("id")))
+        rank = F.row_number().over(Window.partitionBy("k").orderBy("at", "id"))
+        ranked = rows.withColumn("rank", rank).select("k", hot_cost("id").alias("id"), "rank")
+        return checksum(ranked.where("rank = 1").select("k", "id"))
+
+    follow(job, "data_skew.window", "avoid_window", SHUFFLED)
+
+
+def test_ties_in_a_sort(follow):
+    def job(spark, finding):
+        ordered = hot_rows(spark).orderBy("k", *["id"] * bool(finding))
+        rows = ordered.select("k", hot_cost("id")).collect()
+        return [row.k for row in rows], sorted(row[1] for row in rows)
+
+    follow(job, "data_skew.sort", "break_ties", SHUFFLED)
+
+
+def salt_of(finding):
+    return [F.pmod(F.hash("id"), F.lit(number(finding, "below "))).alias("salt")] if finding else []
+
+
+def test_an_aggregation_in_two_steps(follow):
+    def job(spark, finding):
+        rows = hot_rows(spark).select("*", *salt_of(finding))
+        keys = ["k", "salt"] if finding else ["k"]
+        groups = rows.repartition(*keys).withColumn("n", hot_cost("id")).groupBy(*keys)
+        totals = groups.agg(F.sum("n").alias("total"), F.count("n").alias("n"))
+        if finding:
+            totals = totals.groupBy("k").agg(F.sum("total").alias("total"), F.sum("n").alias("n"))
+        return checksum(totals.select("k", F.col("total") / F.col("n")))
+
+    follow(job, "data_skew.aggregation", "aggregate_twice", SHUFFLED)
+
+
+def test_salted_groups_for_a_python_function(follow):
+    def job(spark, finding):
+        def subtotal(group):
+            time.sleep(0.012 * len(group) * (group.k.iloc[0] == 0))
+            return group[["k"]].head(1).assign(total=group.id.sum())
+
+        rows = spark.range(0, 1600, 1, 8).withColumn("k", F.col("id") % 2 * (F.col("id") % 60))
+        groups = rows.select("*", *salt_of(finding)).groupBy("k", *["salt"] * bool(finding))
+        totals = groups.applyInPandas(subtotal, "k long, total long")
+        return sorted(totals.groupBy("k").sum("total").collect())
+
+    follow(job, "data_skew.grouped_function", "salt_groups", SHUFFLED)
 
 
 def test_a_window_over_all_rows(follow):
@@ -309,6 +379,60 @@ def test_one_table_for_sixteen_counts(follow, tmp_path):
         return [rows.where(each).count() for each in conditions]
 
     follow(job, "plan.repeated_scan", "one_pass", master="local[2]")
+
+
+def test_a_side_is_aggregated_before_its_join(follow):
+    def job(spark, finding):
+        sales = spark.range(0, 900_000, 1, 2).selectExpr("id % 1000 item", "id % 700 day", "id")
+        stock = spark.range(0, 900_000, 1, 2).selectExpr("id % 1000 item").hint("merge")
+        stock = stock.groupBy("item").count() if finding else stock.withColumn("count", F.lit(1))
+        weighed = F.sum(F.col("id") * F.col("count"))
+        return sorted(sales.join(stock, "item").groupBy("day").agg(weighed).collect())
+
+    follow(job, "plan.exploding_join", "aggregate_before_join", master="local[2]")
+
+
+def test_a_cross_join_of_sides_that_are_aggregated_first(follow):
+    def job(spark, finding):
+        left, right = (spark.range(0, 30_000, 1, 2).selectExpr(f"id % 50 {c}") for c in "ab")
+        if finding:
+            left, right = left.distinct(), right.distinct()
+        return left.crossJoin(right).agg(F.max(F.hash("a", "b"))).first()
+
+    follow(job, "plan.cross_join", "add_join_condition", master="local[2]")
+
+
+def test_one_pass_for_the_branches_of_a_union(follow, tmp_path):
+    path = write_gzip(tmp_path / "rows", [f"{n},{n % 7}\n" for n in range(1_600_000)], files=2)
+
+    def job(spark, finding):
+        rows = spark.read.csv(path, "id long, day int")
+        branches = [((F.col("id") + F.col("day")) % n == 0, F.col("id") * n) for n in range(2, 10)]
+        if finding:
+            every = F.explode(F.array(*(F.when(wanted, value) for wanted, value in branches)))
+            return checksum(rows.select(every.alias("value")).dropna())
+        parts = [rows.where(wanted).select(value) for wanted, value in branches]
+        return checksum(functools.reduce(lambda a, b: a.union(b), parts))
+
+    follow(job, "plan.repeated_scan", "one_pass_union", master="local[2]")
+
+
+def test_an_rdd_join_with_a_small_side(follow):
+    def job(spark, finding):
+        context = spark.sparkContext
+        sales = context.range(0, 3_000_000, 1, 2).map(lambda n: (n % 1000, n))
+        tags = context.parallelize([(n % 900, n % 7) for n in range(1000)], 2)
+        if finding:
+            assert "(the argument of join())" in finding.advice
+            lookup = context.broadcast(tags.groupByKey().mapValues(list).collectAsMap())
+            joined = sales.flatMap(
+                lambda s: ((s[0], (s[1], t)) for t in lookup.value.get(s[0], ()))
+            )
+        else:
+            joined = sales.join(tags)
+        return joined.map(lambda row: row[1][0] * row[1][1]).sum()
+
+    follow(job, "plan.small_side", "broadcast_rdd", master="local[2]")
 
 
 def test_group_by_key(follow):

@@ -1,5 +1,6 @@
 """Advice about settings, failures and the driver, followed to the letter on real Spark."""
 
+import contextlib
 import threading
 import time
 
@@ -7,8 +8,9 @@ import pytest
 from msgspec.structs import replace
 from pyspark.sql import functions as F
 
+import longpole
 from longpole.analysis.findings import diagnose
-from tests.support.advice import Advisor, advised
+from tests.support.advice import advised
 from tests.support.findings import warm
 from tests.support.runs import MB, RunBuilder
 from tests.support.spark import eventually
@@ -16,11 +18,6 @@ from tests.support.spark import eventually
 pytestmark = [pytest.mark.spark, pytest.mark.slow]
 
 DYNAMIC = "spark.dynamicAllocation."
-
-
-@pytest.fixture
-def advisor(start_spark, tmp_path):
-    return Advisor(start_spark, tmp_path)
 
 
 def sleeping(ms):
@@ -133,12 +130,33 @@ def test_the_tasks_of_a_cancelled_job_are_interrupted(advisor):
     assert "slots_held" not in [finding.kind for finding in after.findings]
 
 
+def test_a_job_that_holds_the_slots_is_cancelled(advisor):
+    def job(spark, followed):
+        context = spark.sparkContext
+
+        def other():
+            with contextlib.suppress(Exception):
+                spark.range(0, 2, 1, 2).select(sleeping(4500)).collect()
+
+        (thread := threading.Thread(target=other)).start()
+        eventually(context.statusTracker().getActiveStageIds)
+        if followed:
+            context.cancelAllJobs()
+        with longpole.run("cell") as block:
+            counted = spark.range(0, 10, 1, 2).count()
+        thread.join()
+        return counted, [finding.advice_id for finding in block.report().findings]
+
+    assert advisor.run(job).result == (10, ["cancel_other_job"])
+    assert advisor.run(job, followed=True).result == (10, [])
+
+
 def advice_of(builder, kind):
     return next(advised(f) for f in diagnose(builder.build()).findings if f.kind == kind)
 
 
-def too_many(config):
-    builder = RunBuilder(executors=1024, cores=4, config=config)
+def too_many(config, **info):
+    builder = RunBuilder(executors=1024, cores=4, config=config, **info)
     for _ in range(15):
         builder.stage([300] * 4)
     return advice_of(builder, "too_many_executors")
@@ -167,6 +185,10 @@ BOUNDS = {
     "spark.executor.instances": "9",
     "spark.executor.extraJavaOptions": "-Xss4m -XX:+UseSerialGC",
 }
+REGISTERED = {
+    "spark.serializer": "org.apache.spark.serializer.KryoSerializer",
+    "spark.kryo.classesToRegister": "java.lang.Long",
+}
 AS_ON_EMR = {
     "spark.executor.memory": "512m",
     "spark.executor.defaultJavaOptions": "-XX:+UseParallelGC",
@@ -181,8 +203,12 @@ def old_collector(config):
 
 @pytest.mark.parametrize(
     ("config", "advice"),
-    [(BOUNDS, lambda c: too_many(c) | old_collector(c)), (AS_ON_EMR, idle_then_slowed)],
-    ids=["bounds and G1", "the rest, as on EMR"],
+    [
+        (BOUNDS, lambda c: too_many(c) | old_collector(c)),
+        (REGISTERED, lambda c: too_many(c, cluster_manager="standalone")),
+        (AS_ON_EMR, idle_then_slowed),
+    ],
+    ids=["bounds and G1", "fewer cores and registered classes", "the rest, as on EMR"],
 )
 def test_a_cluster_starts_with_the_settings_advised_for_larger_runs(advisor, config, advice):
     def job(spark, followed):

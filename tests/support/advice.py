@@ -37,17 +37,28 @@ class Advisor:
         spark.stop()
         return Outcome(result, seconds, diagnose(longpole.load()).findings)
 
-    def follow(self, job, advice_id, settings=None, master="local[2]", expected=None):
+    def follow(
+        self,
+        job,
+        advice_id,
+        settings=None,
+        master="local[2]",
+        expected=None,
+        then_settings=None,
+        then_master=None,
+    ):
         """The job gets that advice, and with it starts and gives the same result.
 
-        `expected` is the right result of a job that fails at first. Savings are printed, since no
-        test asserts on time: see them with `pytest -s`.
+        `expected` is the right result of a job that fails at first. `then_settings` and
+        `then_master` follow advice that is given in words. Savings are printed, since no test
+        asserts on time: see them with `pytest -s`.
         """
         before = self.run(job, False, settings, master)
         given = {finding.advice_id: finding for finding in before.findings}
         assert advice_id in given, (list(given), before.result)
         finding = given[advice_id]
-        after = self.run(job, True, (settings or {}) | advised(finding), master)
+        changed = (settings or {}) | advised(finding) | (then_settings or {})
+        after = self.run(job, True, changed, then_master or master)
         assert isinstance(before.result, Exception) == (expected is not None), before.result
         assert after.result == (before.result if expected is None else expected)
         print(

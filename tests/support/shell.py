@@ -6,9 +6,9 @@ import sys
 import textwrap
 
 
-def longpole(*arguments, **options):
+def longpole(*arguments, timeout=180, **options):
     command = [sys.executable, "-m", "longpole", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=180, **options)
+    return subprocess.run(command, capture_output=True, text=True, timeout=timeout, **options)
 
 
 def longpole_json(*arguments, **options):

@@ -287,3 +287,21 @@ def test_a_filter_on_a_hash_has_no_plain_form():
 def test_filtered_text_is_a_fault_only_for_very_few_columns(columns, found):
     fields = {"columns": tuple("abcdefghi"[:columns]), "pushed_columns": ("a",)}
     assert kinds(one_stage(("Scan", None, scan(10**5, format="csv", **fields)))) == found
+
+
+@pytest.mark.parametrize(
+    ("partitions", "small"),
+    [((4, 2), "the argument of join()"), ((3, 3), None), ((), None)],
+)
+def test_pysparks_join_has_both_sides_in_one_stage(partitions, small):
+    builder, written = warm(cores=4), [50 * MB] * 4 + [MB // 2] * 2
+    union = {"name": "join at job.py:9", "union_partitions": partitions}
+    writer = builder.stage(
+        [20_000] * 4 + [200] * 2,
+        shuffle_write_bytes=written,
+        stage=union | {"rdd_kinds": ("PairwiseRDD", "PythonRDD", "UnionRDD")},
+    )
+    reader = {"parent_ids": (writer,), "rdd_kinds": ("PythonRDD", "ShuffledRDD")}
+    builder.stage([20_000] * 4, shuffle_local_bytes=sum(written) // 4, stage=reader)
+    found = [f for f in diagnose(builder.build()).findings if f.kind == "small_side"]
+    assert [f"({small})" in finding.advice for finding in found] == [True] * bool(small)

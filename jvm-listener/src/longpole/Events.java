@@ -124,6 +124,9 @@ final class Events {
     if (name != null && name.contains("RDD") && name.chars().allMatch(Character::isLetterOrDigit)) {
       json.put("Name", name);
     }
+    if ("UnionRDD".equals(name)) {
+      json.put("Parent IDs", Scala.list(rdd, "parentIds"));
+    }
     if (rdd.scope().isDefined()) {
       json.put("Scope", new Json().put("name", PlanText.nodeName(rdd.scope().get().name())).line());
     }

@@ -17,8 +17,6 @@ final class Pace {
   // Once a first allowance is spent, pauses are held to this share of the time.
   private static final double PAUSED_SHARE = 0.003;
   private static final double ALLOWANCE_MS = 50;
-  // Where tasks fill every core, asking takes a turn of the scheduler, while they run on.
-  private static final double WAIT_FOR_A_CORE_MS = 5;
   private static final double SLOWEST_TO_SAVE_MS = 500;
   private static final int MOST_STAGES = 1000;
 
@@ -38,8 +36,8 @@ final class Pace {
   }
 
   /** A miss is a task that ended before its executor was asked, which Spark 4 logs there. */
-  synchronized void asked(double tookMs, boolean missed) {
-    pausesMs[pauses++ & 7] = tookMs;
+  synchronized void asked(double pausedMs, boolean missed) {
+    pausesMs[pauses++ & 7] = pausedMs;
     spareMs = Math.max(spareMs - pauseMs(), -ALLOWANCE_MS);
     missedShare += ((missed ? 1 : 0) - missedShare) / 20;
   }
@@ -57,10 +55,10 @@ final class Pace {
     return Math.min(Math.max(interval, REST_PER_PAUSE * pauseMs()), SLOWEST_MS);
   }
 
-  /** The shortest of the last few, unless most took longer than a wait for a core explains. */
+  /** One of the shorter of the last few, since a busy machine adds waits that are not ours. */
   private double pauseMs() {
     double[] sorted = pausesMs.clone();
     Arrays.sort(sorted);
-    return Math.max(sorted[0], sorted[2] - WAIT_FOR_A_CORE_MS);
+    return sorted[2];
   }
 }

@@ -77,7 +77,7 @@ public final class StackPlugin implements SparkPlugin, ExecutorPlugin {
     public BoxedUnit apply(Object taskId) {
       Object[] frames = {};
       try {
-        List<Object> stack = Threads.stacksOf(Collections.singleton((Long) taskId)).get(taskId);
+        List<Object> stack = Threads.stacksOf(Collections.singleton((Long) taskId), ms -> {}).get(taskId);
         frames = stack == null ? frames : stack.toArray();
       } catch (Throwable thrown) {
         // An Error that escapes an endpoint ends the executor.

@@ -59,7 +59,7 @@ final class TaskSampler {
     if (request.endsWith("on")) {
       start();
     } else {
-      stop();
+      thread = null; // The inbox stays open, since Python keeps its address.
     }
     return "";
   }
@@ -201,8 +201,7 @@ final class TaskSampler {
     if (executors == null && !tasks.isEmpty()) {
       Set<Long> ids = new HashSet<>();
       tasks.forEach(task -> ids.add(task.info.taskId()));
-      Map<Long, List<Object>> stacks = Threads.stacksOf(ids);
-      pace.asked(msSince(began), false);
+      Map<Long, List<Object>> stacks = Threads.stacksOf(ids, ms -> pace.asked(ms, false));
       tasks.forEach(task -> add(task, stacks.get(task.info.taskId())));
       return;
     }
@@ -221,12 +220,13 @@ final class TaskSampler {
 
   private synchronized void add(Task task, List<Object> stack) {
     String folded = stack == null ? null : frames.fold(stack);
-    if (folded == null || held.size() >= MOST_HELD) {
-      return;
-    }
     long now = System.currentTimeMillis();
     long age = YOUNG_MS * Long.highestOneBit(Math.max(now - task.info.launchTime(), 0) / YOUNG_MS);
-    long[] sums = held.computeIfAbsent(Arrays.asList(task.stageId, folded, age), k -> new long[4]);
+    List<Object> key = Arrays.asList(task.stageId, folded, age);
+    if (folded == null || (held.size() >= MOST_HELD && !held.containsKey(key))) {
+      return;
+    }
+    long[] sums = held.computeIfAbsent(key, k -> new long[4]);
     if (task.standsForMs > 0) {
       sums[0]++;
       sums[1] += Math.round(task.standsForMs);

@@ -2,6 +2,7 @@ package longpole;
 
 import java.lang.management.ManagementFactory;
 import java.lang.management.ThreadInfo;
+import java.lang.management.ThreadMXBean;
 import java.lang.reflect.Field;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -9,6 +10,7 @@ import java.util.Collection;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.function.DoubleConsumer;
 import org.apache.spark.TaskContext;
 
 /** The stacks of tasks that run in this JVM. It lists no locks, since that would walk the heap. */
@@ -18,9 +20,9 @@ final class Threads {
 
   private Threads() {}
 
-  /** By task id, innermost frame first. All are taken in one pause. */
+  /** By task id, innermost frame first. All are taken in one pause, whose length is told. */
   @SuppressWarnings("deprecation")
-  static Map<Long, List<Object>> stacksOf(Collection<Long> taskIds) {
+  static Map<Long, List<Object>> stacksOf(Collection<Long> taskIds, DoubleConsumer pausedMs) {
     List<Long> owners = new ArrayList<>();
     List<Thread> threads = new ArrayList<>();
     for (Thread thread : all()) {
@@ -36,13 +38,34 @@ final class Threads {
       return stacks;
     }
     long[] ids = threads.stream().mapToLong(Thread::getId).toArray();
-    ThreadInfo[] infos = ManagementFactory.getThreadMXBean().getThreadInfo(ids, DEEPEST);
+    ThreadInfo[] infos = timedStacks(ids, pausedMs);
     for (int at = 0; at < infos.length; at++) {
       if (infos[at] != null && !(isPythonWriter(threads.get(at)) && waitsForPython(infos[at]))) {
         stacks.put(owners.get(at), stack(infos[at].getThreadState(), infos[at].getStackTrace()));
       }
     }
     return stacks;
+  }
+
+  /**
+   * The pause is the CPU time that computing threads went without. The call's own length is no
+   * measure of it: where tasks fill the cores, most of that is this thread's wait for one.
+   */
+  private static ThreadInfo[] timedStacks(long[] ids, DoubleConsumer pausedMs) {
+    ThreadMXBean threads = ManagementFactory.getThreadMXBean();
+    long[] before = Arrays.stream(ids).map(threads::getThreadCpuTime).toArray();
+    long began = System.nanoTime();
+    ThreadInfo[] infos = threads.getThreadInfo(ids, DEEPEST);
+    long took = System.nanoTime() - began;
+    long lost = 0;
+    for (int at = 0; at < ids.length; at++) {
+      ThreadInfo info = infos[at];
+      if (info != null && info.getThreadState() == Thread.State.RUNNABLE && !info.isInNative()) {
+        lost += Math.max(took - Math.max(threads.getThreadCpuTime(ids[at]) - before[at], 0), 0);
+      }
+    }
+    pausedMs.accept(lost / 1e6 / ids.length);
+    return infos;
   }
 
   static List<Object> stack(Thread.State state, Object[] frames) {

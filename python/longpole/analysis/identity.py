@@ -5,9 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
 
+from longpole.analysis.memo import per_run
 from longpole.model.records import Operator, Query, Stage
 from longpole.model.run import Run
 from longpole.plan.kinds import is_incidental, is_python
+from longpole.plan.tree import QueryPlan
 
 _VARYING = re.compile(r"[0-9a-f]{8}-[0-9a-f-]{27}|\d+")
 
@@ -31,10 +33,16 @@ def _describe(operators: Iterable[Operator]) -> Signature:
     )
 
 
+@per_run
+def plans(run: Run) -> dict[int | None, QueryPlan]:
+    return {query.query_id: QueryPlan(query) for query in run.queries}
+
+
 def query_signature(query: Query) -> Signature:
     return _describe(query.operators)
 
 
+@per_run
 def stage_operators(run: Run) -> dict[int, list[Operator]]:
     """By stage id, the operators whose metrics the stage updated, parents first."""
     found: dict[int, list[Operator]] = defaultdict(list)

@@ -32,6 +32,7 @@ _SAMPLES_FOR_A_TASK = 200
 _YOUNG_MS = 250
 _POST_SECONDS, _POST_ENDED_SECONDS, _PATIENCE_SECONDS = 3.0, 0.1, 1.0
 _MOST_FRAMES, _MOST_LIBRARY_FRAMES, _MOST_STACKS = 200, 4, 200
+_MOST_REPORT_BYTES = 256 << 10  # that the driver's inbox takes
 # A thread's stack and arena take up to 72 MiB of addresses, which count against this limit.
 _LEAST_MEMORY_LIMIT_MB = 4096
 _SLOW_SWITCH, _QUICK_SWITCH = 0.005, 0.00002
@@ -314,7 +315,8 @@ def _post_ended(inbox: Address) -> None:
 
 def _post(inbox: Address, report: dict[str, Any]) -> bool:
     host, port, token = inbox
-    data = json.dumps(report).encode()
+    while len(data := json.dumps(report).encode()) > _MOST_REPORT_BYTES and report["samples"]:
+        report["samples"] = report["samples"][: len(report["samples"]) // 2]  # the heaviest stacks
     try:
         with socket.create_connection((host, port), _PATIENCE_SECONDS) as connection:
             connection.sendall(token + len(data).to_bytes(4, "big") + data)

@@ -147,7 +147,7 @@ class Recording:
                 self.saver.offer(self.latest, final=True, then=self._journal.drop)
             self.saver.wait(_OUTAGE_WAIT_SECONDS if self.saver.failing else _FINISH_SECONDS)
             if self._telemetry:
-                self._telemetry.flush()
+                self._telemetry.close()
 
     def _ask(self, request: _Request, seconds: float) -> Run:
         if not self.finished:

@@ -99,6 +99,8 @@ class Saver:
                 self.written = max(offer.number for offer in offers)
                 self.failing, delay = False, _RETRY_SECONDS
             except Exception as error:
+                with self._changed:  # To the back, so that it cannot hold other runs up for ever.
+                    self._pending[offer.run.run_id] = self._pending.pop(offer.run.run_id)
                 where = self._folder.shown
                 warn_once(f"cannot write to {where}, and will keep trying. report() works", error)
                 self.failing, delay = True, min(delay * 1.25, _LONGEST_RETRY_SECONDS)

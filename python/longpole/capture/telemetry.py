@@ -32,7 +32,7 @@ class Telemetry:
         self._resource = Resource.create()
         self._changed = threading.Condition()
         self._pending: dict[str, RunSummary] = {}
-        self._sending = False
+        self._sending = self._closed = False
         self._reachable = True
         # The exporter logs each retry, and once is enough.
         logging.getLogger(OTLPMetricExporter.__module__).addFilter(from_other_threads)
@@ -43,8 +43,11 @@ class Telemetry:
             self._pending[summary.name] = summary
             self._changed.notify_all()
 
-    def flush(self) -> None:
+    def close(self) -> None:
+        """Waits a moment for the last figures to go."""
         with self._changed:
+            self._closed = True
+            self._changed.notify_all()
             self._changed.wait_for(
                 lambda: not self._reachable or not (self._pending or self._sending),
                 _LAST_SEND_SECONDS,
@@ -55,7 +58,9 @@ class Telemetry:
             with self._changed:
                 self._sending = False
                 self._changed.notify_all()
-                self._changed.wait_for(lambda: self._pending)
+                self._changed.wait_for(lambda: self._pending or self._closed)
+                if not self._pending:
+                    return
                 summaries, self._pending, self._sending = self._pending.values(), {}, True
             sent = False
             with harmless(_FAILED):

@@ -38,6 +38,13 @@ def _optional_int(text: str | None) -> int | None:
     return int(text) if text and text.isdecimal() and len(text) < 19 else None
 
 
+def _union_partitions(rdds: list[schema.Rdd]) -> tuple[int, ...]:
+    """Of the last union, which any others are inside."""
+    union = max((rdd for rdd in rdds if rdd.name == "UnionRDD"), key=lambda rdd: rdd.rdd_id)
+    partitions = {rdd.rdd_id: rdd.number_of_partitions or 0 for rdd in rdds}
+    return tuple(partitions.get(parent, 0) for parent in union.parent_ids)
+
+
 def _first_launches(rows: Ints) -> Iterator[tuple[StageKey, int]]:
     """Of each stage that these tasks belong to."""
     keys = packed_keys(rows[_STAGE_ID], rows[_ATTEMPT])
@@ -129,6 +136,7 @@ class Scheduling:
             cached_rdd_ids=tuple(sorted(rdd.rdd_id for rdd in rdds if is_cached(rdd))),
             rdd_kinds=tuple(sorted(kinds)),
             scopes=tuple(sorted({_scope_name(rdd.scope) for rdd in rdds if rdd.scope})),
+            union_partitions=_union_partitions(rdds) if "UnionRDD" in kinds else (),
             submitted_ms=info.submission_time,
         )
         self.stages[stage.key] = stage

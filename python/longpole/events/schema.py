@@ -120,6 +120,7 @@ class Rdd(Core):
     rdd_id: Id
     name: str | None = None
     scope: str | None = None
+    parent_ids: tuple[Id, ...] = ()
     storage_level: StorageLevel = field(default_factory=StorageLevel)
     number_of_partitions: Id | None = None
 

@@ -90,6 +90,7 @@ class Stage(Record, frozen=True, kw_only=True):
     cached_rdd_ids: tuple[int, ...] = ()
     rdd_kinds: tuple[str, ...] = ()  # ShuffledRDD, FileScanRDD, PythonRDD...
     scopes: tuple[str, ...] = ()  # operations, as in Spark's DAG picture
+    union_partitions: tuple[int, ...] = ()  # of each RDD that it unions, in the order of its tasks
     submitted_ms: int | None = None
     first_launch_ms: int | None = None
     completed_ms: int | None = None

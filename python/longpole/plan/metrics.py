@@ -67,9 +67,10 @@ class Metric(Enum):
     PYTHON_BYTES_SENT = ("data sent to Python workers",)
 
     def of(self, operator: Operator) -> int | None:
-        for name in self.value:
-            if name in operator.metrics:
-                return operator.metrics[name]
+        if metrics := operator.metrics:
+            for name in self._value_:  # `value` is several times as slow.
+                if name in metrics:
+                    return metrics[name]
         return None
 
 

@@ -9,7 +9,7 @@ from longpole.analysis.baseline import elapsed_ms
 from longpole.analysis.diagnosis.candidate import Candidate, Explanation
 from longpole.analysis.diagnosis.spark_settings import Settings
 from longpole.analysis.diagnosis.unit_costs import busy_ms
-from longpole.analysis.identity import runs_python, stage_operators, stage_signature
+from longpole.analysis.identity import plans, runs_python, stage_operators, stage_signature
 from longpole.analysis.simulation.replay import Change, EvenTasks, Replay
 from longpole.analysis.timing.driver_gaps import Gap, driver_gaps, is_thinking
 from longpole.analysis.timing.locations import Locator
@@ -61,7 +61,7 @@ class RuleContext:
         self.run, self._quick = run, quick
         self.settings = Settings(run)
         self.local = run.info.cluster_manager == "local"
-        self._plans: dict[int, QueryPlan] = {}
+        self._plans = plans(run)
         self._kinds: dict[int | None, dict[Kind, list[Operator]]] = {}
         self._signatures: dict[int, str] = {}
         self._shared: dict[object, Any] = {}
@@ -137,12 +137,7 @@ class RuleContext:
         return self.replay.slots_during(stage.key) or 1
 
     def plan(self, query_id: int | None) -> QueryPlan | None:
-        query = self.run.query_by_id.get(query_id)
-        if query is None:
-            return None
-        if query.query_id not in self._plans:
-            self._plans[query.query_id] = QueryPlan(query)
-        return self._plans[query.query_id]
+        return self._plans.get(query_id)
 
     @cached_property
     def _operators(self) -> dict[int, list[Operator]]:
@@ -181,6 +176,8 @@ class RuleContext:
         return {s.stage_id: s for s in sorted(self.stages, key=lambda s: self.elapsed[s.key])}
 
     def longest(self, stage_ids: tuple[int, ...]) -> Stage | None:
+        if len(stage_ids) < 2:
+            return self._by_id.get(stage_ids[0]) if stage_ids else None
         stages = filter(None, map(self._by_id.get, stage_ids))
         return max(stages, key=lambda stage: self.elapsed[stage.key], default=None)
 

@@ -97,7 +97,7 @@ def _window(plan: QueryPlan, window: Operator) -> Remedy:
         "avoid_window",
         "An ordered window needs all of a key's rows in one task, and another partitionBy changes"
         f" its result. If only each key's first or last row is used, take it with groupBy({keys})"
-        " and min_by() or max_by().",
+        " and min_by() or max_by(), by a struct() of the ordering columns so that nulls count.",
     )
     return Remedy(
         advice,

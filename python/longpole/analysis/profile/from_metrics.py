@@ -9,8 +9,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from longpole.analysis.identity import plans
 from longpole.analysis.profile.jvm_frames import PYTHON_KINDS
-from longpole.analysis.profile.operators import plans
 from longpole.analysis.profile.reading import Activity
 from longpole.model.records import Operator, Stage
 from longpole.model.run import Run

@@ -3,13 +3,12 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from longpole.analysis.memo import per_run
+from longpole.analysis.identity import plans
 from longpole.analysis.profile.jvm_frames import PYTHON_KINDS, READING, SHUFFLE_WRITE, WRITING
 from longpole.analysis.profile.reading import Activity, Reading
 from longpole.model.records import Operator, Stage
 from longpole.model.run import Run
 from longpole.plan.kinds import Kind, kind_of
-from longpole.plan.tree import QueryPlan
 
 _SHORTEST_PREFIX = 5
 _MOST_NAMED = 3
@@ -19,11 +18,6 @@ class Culprit(NamedTuple):
     operator: Operator | None
     function: str | None
     activity: Activity
-
-
-@per_run
-def plans(run: Run) -> dict[int | None, QueryPlan]:
-    return {query.query_id: QueryPlan(query) for query in run.queries}
 
 
 def operators_of(run: Run, stage: Stage) -> list[Operator]:

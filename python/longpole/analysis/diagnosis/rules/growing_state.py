@@ -9,9 +9,9 @@ from longpole.analysis.diagnosis.candidate import Advice, Candidate, Explanation
 from longpole.analysis.diagnosis.rule import Rule
 from longpole.analysis.diagnosis.streaming import CAUSE, Stream
 from longpole.analysis.simulation.replay import Change
+from longpole.clock import DAY_MS
 from longpole.model.streams import Batch
 
-_DAY_MS = 86_400_000
 # Other operators run the user's own code, whose time-outs may be yet to come.
 _REMEDIES = {
     "dedupe": Advice(
@@ -79,7 +79,7 @@ class GrowingState(Rule):
 def _explain(stream: Stream, batches: Sequence[Batch], at: int) -> Explanation:
     first, last = batches[0].states[at], batches[-1].states[at]
     span_ms = max(batches[-1].end_ms - batches[0].end_ms, 1)
-    daily = ((last.rows or 0) - (first.rows or 0)) * _DAY_MS / span_ms
+    daily = ((last.rows or 0) - (first.rows or 0)) * DAY_MS / span_ms
     why = "Its key lacks the watermark's column." if batches[-1].watermarked else None
     return Explanation(
         title=f"The state of {stream.name} grows without bound",

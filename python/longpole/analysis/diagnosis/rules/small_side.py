@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import NamedTuple
 
 from longpole import units
 from longpole.analysis.diagnosis import joins
@@ -10,7 +11,7 @@ from longpole.analysis.diagnosis.joins import LOPSIDED, data_bytes
 from longpole.analysis.diagnosis.plan_needs import PLANS, SIGNS
 from longpole.analysis.diagnosis.rule import Rule
 from longpole.analysis.diagnosis.spark_settings import MIB, Settings
-from longpole.analysis.diagnosis.wording import key_names, named, volume
+from longpole.analysis.diagnosis.wording import key_names, named
 from longpole.analysis.diagnosis.work_costs import SHUFFLING, rdd_shuffle_costs, shuffle_costs
 from longpole.model.records import Operator, Stage
 from longpole.plan.kinds import SHUFFLED_JOINS, Kind, kind_of
@@ -21,6 +22,12 @@ _CAVEAT = (
     " The side must stay small enough for the driver and every executor."
 )
 _RDD_JOINS = ("join", "leftOuterJoin", "rightOuterJoin")
+
+
+class _Side(NamedTuple):
+    stage: Stage  # that shuffles it
+    size: int
+    name: str
 
 
 class SmallSide(Rule):
@@ -69,42 +76,66 @@ class SmallSide(Rule):
         )
 
     def _of_rdds(self) -> Iterator[Candidate]:
-        """PySpark writes both sides in one stage, so only the JVM's joins show their sizes."""
         priced: set[Stage] = set()
         for stage in self.context.stages:
-            call = next((name for name in _RDD_JOINS if name in stage.scopes), None)
-            sides = [self.run.stage_by_key.get((parent, 0)) for parent in stage.parent_ids]
-            if not call or len(sides) != 2 or None in sides:
+            call, sides = self._in_jvm(stage) or self._in_python(stage) or ("", [])
+            if len(sides) != 2:
                 continue
-            small, large = sorted(filter(None, sides), key=lambda s: s.shuffle_write_bytes or 0)
-            size = small.shuffle_write_bytes or 0
-            if size > min(self.SMALL_RDD_BYTES, (large.shuffle_write_bytes or 0) / LOPSIDED):
+            small, large = sorted(sides, key=lambda side: side.size)
+            if small.size > min(self.SMALL_RDD_BYTES, large.size / LOPSIDED):
                 continue
-            costs = rdd_shuffle_costs(large, stage)
-            if large in priced:  # Later actions read the same shuffle.
-                del costs[large]
-            priced.add(large)
+            costs = rdd_shuffle_costs(large.stage, stage)
+            if large.stage in priced:  # Later actions read the same shuffle.
+                del costs[large.stage]
+            priced.add(large.stage)
             explain = partial(_explain_rdds, stage, call, large, small)
-            subject = self.context.signature(large) + str(large.name)
+            subject = self.context.signature(large.stage) + str(large.stage.name)
             yield self.context.less_work("plan", "small_side", costs, explain, subject, SHUFFLING)
 
+    def _parents(self, stage: Stage) -> list[Stage]:
+        return list(filter(None, (self.run.stage_by_key.get((id_, 0)) for id_ in stage.parent_ids)))
 
-def _explain_rdds(stage: Stage, call: str, large: Stage, small: Stage) -> Explanation:
-    much, little = large.shuffle_write_bytes, small.shuffle_write_bytes
+    def _in_jvm(self, stage: Stage) -> tuple[str, list[_Side]] | None:
+        call = next((name for name in _RDD_JOINS if name in stage.scopes), None)
+        if not call or len(stage.parent_ids) != 2:
+            return None
+        return call, [
+            _Side(parent, parent.shuffle_write_bytes or 0, str(parent.name))
+            for parent in self._parents(stage)
+        ]
+
+    def _in_python(self, stage: Stage) -> tuple[str, list[_Side]] | None:
+        """PySpark shuffles the union of both sides, in a stage that is named after the call."""
+        if "PythonRDD" not in stage.rdd_kinds or len(parents := self._parents(stage)) != 1:
+            return None
+        (writer,) = parents
+        call, counts = (writer.name or "").partition(" at ")[0], writer.union_partitions
+        if call not in _RDD_JOINS or len(counts) != 2:
+            return None
+        tasks = self.context.tasks(writer)
+        if not len(tasks) == writer.tasks_succeeded == sum(counts):
+            return None
+        written, left = tasks["shuffle_write_bytes"].clip(0), tasks["partition_index"] < counts[0]
+        return call, [
+            _Side(writer, int(written[left].sum()), f"the RDD that {call}() is called on"),
+            _Side(writer, int(written[~left].sum()), f"the argument of {call}()"),
+        ]
+
+
+def _explain_rdds(stage: Stage, call: str, large: _Side, small: _Side) -> Explanation:
+    much, little = units.size(large.size), units.size(small.size)
     condition = "Collect" if call == "join" else "Unless its unmatched rows are kept, collect"
     return Explanation(
-        title=f"An RDD join shuffles {units.size(much)} to meet {units.size(little)}",
-        evidence=f"{call}() in stage {stage.stage_id} gathered"
-        f" {volume(much, large.shuffle_write_records)} from stage {large.stage_id}, though the"
-        f" other side, from stage {small.stage_id}, is only"
-        f" {volume(little, small.shuffle_write_records)}.",
+        title=f"An RDD join shuffles {much} to meet {little}",
+        evidence=f"{call}() in stage {stage.stage_id} gathered {much} from stage"
+        f" {large.stage.stage_id}, though the other side is only {little}.",
         advice=Advice(
             "broadcast_rdd",
             f"{condition} the small side ({small.name}) as a map from each key to all its values."
             " Broadcast that, and look the keys up in a flatMap() over the large side.",
         ),
-        facts={"large_bytes": much, "small_bytes": little},
-        confirm=f"After the change, stage {large.stage_id} no longer writes that shuffle.",
+        facts={"large_bytes": large.size, "small_bytes": small.size},
+        confirm=f"After the change, stage {large.stage.stage_id} no longer writes that shuffle.",
         caveat=f"{_CAVEAT} Spark does not time the shuffle, so the saving is an estimate.",
         operators=(call,),
     )
