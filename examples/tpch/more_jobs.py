@@ -55,7 +55,7 @@ def match_on_either_key(spark, fixed):
     """Customers screened against suppliers with OR in the join, which leaves no key to hash."""
     pairs = """
         SELECT c_custkey, s_suppkey, c_mktsegment FROM customer JOIN supplier ON {}
-        WHERE c_mktsegment IN ('AUTOMOBILE', 'MACHINERY')"""
+        WHERE c_mktsegment IN ('AUTOMOBILE', 'BUILDING', 'MACHINERY')"""
     rules = ("c_phone = s_phone", "c_acctbal = s_acctbal")
     if fixed:
         matches = " UNION ".join(pairs.format(rule) for rule in rules)
@@ -182,7 +182,9 @@ def dearest_part_for_each_search(spark, fixed):
         name, price, key = part
         return [(words, (price, key)) for words in permutations(name.split(), 2)]
 
-    parts = spark.table("part").selectExpr("p_name", "int(p_retailprice * 100)", "p_partkey")
+    parts = spark.table("part").selectExpr(
+        "concat_ws(' ', p_name, p_container)", "int(p_retailprice * 100)", "p_partkey"
+    )
     hits = parts.rdd.flatMap(searches)
     return (hits.reduceByKey(max) if fixed else hits.groupByKey().mapValues(max)).collect()
 
@@ -246,7 +248,7 @@ def timestamps_parsed_one_by_one(spark, fixed):
             parsed = stamps.map(lambda stamp: pd.to_datetime(stamp, format="%Y-%m-%d"))
         return parsed.dt.dayofweek
 
-    orders = spark.table("orders").where("o_orderdate >= '1997-01-01'")
+    orders = spark.table("orders").where("o_orderdate >= '1996-07-01'")
     return orders.groupBy(weekday(F.col("o_orderdate").cast("string"))).count().collect()
 
 
@@ -269,10 +271,8 @@ def months_by_way_of_strings(spark, fixed):
         month = "trunc({}, 'MM')"
     else:
         month = "to_date(concat(date_format({}, 'yyyy-MM'), '-01'), 'yyyy-MM-dd')"
-    due, received = (month.format(column) for column in ("l_commitdate", "l_receiptdate"))
-    return spark.sql(f"""
-        SELECT {due} AS due, {received} AS received, count(*) FROM lineitem
-        GROUP BY 1, 2""").collect()
+    keys = ", ".join(month.format(day) for day in ("l_shipdate", "l_commitdate", "l_receiptdate"))
+    return spark.sql(f"SELECT {keys}, count(*) FROM lineitem GROUP BY 1, 2, 3").collect()
 
 
 # The driver
@@ -285,9 +285,8 @@ def loaded_through_the_driver(spark, fixed):
     if fixed:
         orders = spark.read.parquet(path("orders")).where("o_orderstatus = 'F'").select(columns)
     else:
-        frame = pd.read_parquet(
-            path("orders"), columns=columns, filters=[("o_orderstatus", "=", "F")]
-        )
+        frame = pd.read_parquet(path("orders"), columns=[*columns, "o_orderstatus"])
+        frame = frame.loc[frame["o_orderstatus"] == "F", columns]
         orders = spark.createDataFrame(frame.to_dict("records"))
     latest = F.max("o_orderkey"), F.max("o_custkey")
     return orders.groupBy("o_clerk", "o_orderpriority").agg(*latest).collect()
@@ -296,7 +295,7 @@ def loaded_through_the_driver(spark, fixed):
 @job("driver_gap")
 def audience_in_a_literal_list(spark, fixed):
     """The keys of a campaign's audience are pasted into `isin`, in place of a semi-join."""
-    audience = spark.table("customer").where("c_acctbal > 6000").select("c_custkey")
+    audience = spark.table("customer").where("c_acctbal > 8250").select("c_custkey")
     orders = spark.table("orders")
     if fixed:
         orders = orders.join(audience, orders.o_custkey == audience.c_custkey, "semi")
@@ -339,22 +338,23 @@ def safety_limit(spark, fixed):
     items = spark.table("lineitem")
     if not fixed:
         items = items.limit(50_000_000)
-    parts = spark.table("part").select("p_partkey", "p_brand", "p_size")
+    parts = spark.table("part").select("p_partkey", "p_brand")
     suppliers = spark.table("supplier").select("s_suppkey", "s_nationkey")
     sold = items.join(F.broadcast(parts), F.col("l_partkey") == F.col("p_partkey")).join(
         F.broadcast(suppliers), F.col("l_suppkey") == F.col("s_suppkey")
     )
-    totals = F.sum("l_extendedprice"), F.max("p_size"), F.max("l_shipdate")
-    return sold.groupBy("s_nationkey", "p_brand", "l_shipmode").agg(*totals).collect()
+    totals = [F.sum(amount) for amount in ("l_extendedprice", "l_quantity", "l_discount", "l_tax")]
+    latest = [F.max(day) for day in ("l_shipdate", "l_commitdate", "l_receiptdate")]
+    keys = ("s_nationkey", "p_brand", "l_shipmode", "l_shipinstruct", "l_returnflag")
+    return sold.groupBy(*keys).agg(*totals, *latest).orderBy(F.desc(totals[0]), *keys).take(100)
 
 
-@job("spill", {"spark.sql.windowExec.buffer.spill.threshold": "200"})
+@job("spill", {"spark.sql.windowExec.buffer.spill.threshold": "600"})
 def window_told_to_spill(spark, fixed):
     """A window's spill threshold was lowered after another job ran out of memory."""
-    month = Window.partitionBy(F.trunc("o_orderdate", "MM"))
-    ranked = spark.table("orders").withColumn(
-        "decile", F.ntile(10).over(month.orderBy("o_totalprice", "o_orderkey"))
-    )
+    orders = spark.table("orders").withColumn("month", F.trunc("o_orderdate", "MM"))
+    by_price = Window.partitionBy("month").orderBy("o_totalprice", "o_orderkey")
+    ranked = orders.repartitionByRange(40, "month").withColumn("decile", F.ntile(10).over(by_price))
     return ranked.groupBy("decile", "o_orderpriority").agg(F.sum("o_totalprice")).collect()
 
 
@@ -365,20 +365,27 @@ def window_told_to_spill(spark, fixed):
 def one_channel_has_the_sales(spark, fixed):
     """`applyInPandas` for each channel, though the work is by part and nearly all is on the web."""
 
+    measures = ["gap", "swing", "excess", "sizes", "busiest", "days"]
+
     def demand(sales):
         sales = sales.sort_values(["part", "day", "units"])
         by_part = sales.groupby("part")
         sales["gap"] = by_part["day"].diff().fillna(0).astype("int64")
         sales["swing"] = by_part["units"].diff().abs().fillna(0).astype("int64")
-        worst = sales.groupby("part", as_index=False)[["gap", "swing"]].max()
+        sales["excess"] = sales["units"] - by_part["units"].transform("median").astype("int64")
+        sales["sizes"] = by_part["units"].rank(method="dense").astype("int64")
+        sales["busiest"] = sales.groupby(["part", sales["day"] // 7])["units"].transform("sum")
+        sales["days"] = by_part["day"].transform("nunique")
+        worst = sales.groupby("part", as_index=False)[measures].max()
         return worst.assign(channel=sales["channel"].iloc[0])
 
     sales = spark.sql("""
-        SELECT if(l_suppkey % 25 = 0, l_shipmode, 'WEB') AS channel, int(l_partkey) AS part,
+        SELECT if(l_suppkey % 50 = 0, l_shipmode, 'WEB') AS channel, int(l_partkey) AS part,
                unix_date(l_shipdate) AS day, int(l_quantity) AS units FROM lineitem""")
-    groups = sales.groupBy("channel", F.col("part") % 64) if fixed else sales.groupBy("channel")
-    worst = groups.applyInPandas(demand, "part int, gap long, swing long, channel string")
-    return worst.groupBy("channel").agg(F.sum("gap"), F.sum("swing")).collect()
+    groups = sales.groupBy("channel", F.col("part") % 16) if fixed else sales.groupBy("channel")
+    schema = f"part int, {', '.join(f'{m} long' for m in measures)}, channel string"
+    worst = groups.applyInPandas(demand, schema)
+    return worst.groupBy("channel").sum(*measures).collect()
 
 
 @job("work_skew")
@@ -387,10 +394,12 @@ def long_contracts_side_by_side(spark, fixed):
     contracts = spark.sql("""
         SELECT o_orderkey AS contract, o_orderdate AS start, int(o_totalprice / 1000) AS rate,
                if(o_orderkey <= 600000, 3650, 7) AS days
-        FROM orders WHERE o_orderpriority = '3-MEDIUM'""")
+        FROM orders WHERE o_orderpriority >= '3-MEDIUM'""")
     if fixed:
         contracts = contracts.repartition(8, "contract")
     else:
         contracts = contracts.repartitionByRange(8, "contract")
     billed = contracts.selectExpr("rate", "explode(sequence(start, start + days)) AS day")
-    return billed.groupBy("day").agg(F.sum("rate"), F.count("*")).collect()
+    return (
+        billed.where("weekday(day) < 5").groupBy("day").agg(F.sum("rate"), F.count("*")).collect()
+    )
