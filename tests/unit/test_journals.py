@@ -83,6 +83,7 @@ def test_a_long_silent_journal_is_stored_and_may_still_go_on(tmp_path, history_d
         ("signal", 0, True, True),
         ("signal", 3, False, True),
         ("death", 0, False, False),
+        ("death", 3, False, True),
         ("stop", 0, True, False),
     ],
 )

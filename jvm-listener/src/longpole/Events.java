@@ -161,13 +161,10 @@ final class Events {
       case SQL + "SQLExecutionStart":
         return ofQuery(event)
             .put("modifiedConfigs", secrets.settings(Scala.map(event, "modifiedConfigs")))
-            .put("sparkPlanInfo", Plans.describe(event, secrets))
             .put("time", Scala.get(event, "time"))
             .put("rootExecutionId", Scala.get(event, "rootExecutionId"))
             .put("description", secrets.description(Scala.text(event, "description")))
             .put("jobTags", blockTags(Scala.list(event, "jobTags")));
-      case SQL + "SQLAdaptiveExecutionUpdate":
-        return ofQuery(event).put("sparkPlanInfo", Plans.describe(event, secrets));
       case SQL + "SQLExecutionEnd":
         return ofQuery(event)
             .put("time", Scala.get(event, "time"))

@@ -2,11 +2,11 @@ package longpole;
 
 import java.util.ArrayDeque;
 import java.util.Deque;
-import java.util.HashMap;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 
@@ -41,17 +41,19 @@ final class Frames {
               + "|InterruptibleIterator|ContextAwareIterator|TaskContext\\.run"
               + "|sql\\.execution\\.(?:BufferedRowIterator|WholeStageCodegen|SQLExecutionRDD))");
 
-  private final Map<Object, String> names = new HashMap<>();
+  private static final Map<Object, String> NAMES = new ConcurrentHashMap<>();
+
+  private Frames() {}
 
   /** Takes frames innermost first, and gives them outermost first. Null if it is in no task. */
-  String fold(List<?> stack) {
+  static String fold(List<?> stack) {
+    if (NAMES.size() > MOST_REMEMBERED) {
+      NAMES.clear();
+    }
     Deque<String> kept = new ArrayDeque<>();
     Set<String> seen = new HashSet<>();
     for (Object frame : stack) {
-      if (names.size() > MOST_REMEMBERED) {
-        names.clear();
-      }
-      String name = names.computeIfAbsent(frame, Frames::name);
+      String name = NAMES.computeIfAbsent(frame, Frames::name);
       if (name.equals(TASK)) {
         return kept.isEmpty() ? null : String.join(";", kept);
       }

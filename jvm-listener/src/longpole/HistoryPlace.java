@@ -63,7 +63,7 @@ public final class HistoryPlace {
   }
 
   static boolean isShared() {
-    return env("LONGPOLE_SHARED", "").equals("true");
+    return Boolean.parseBoolean(env("LONGPOLE_SHARED", "").trim());
   }
 
   /** Whether the driver runs in a YARN container or a pod. */

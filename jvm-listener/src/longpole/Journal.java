@@ -25,6 +25,7 @@ final class Journal extends Recorder {
   static final String NAME = "longpole-journal";
   private static final long TICK_MS = 1000;
   private static final long LAST_WRITE_MS = 3000;
+  private static final long TASK_END_MS = 500;
   private static final long PYTHON_IS_GONE_MS = 1500;
   // Beside a Python that saves for itself, a journal must not grow for ever.
   private static final long MOST_BYTES_BESIDE_PYTHON = 128 << 20;
@@ -300,6 +301,9 @@ final class Journal extends Recorder {
     try {
       boolean signalled = isSignalled() || pythonGotSigterm();
       if (stop.getCount() > 0 && (hasPython || signalled)) {
+        if (!signalled && spark.isLocal() && hasThread("Executor task launch worker.*")) {
+          Thread.sleep(TASK_END_MS); // A task out of heap exits the JVM before its end is posted.
+        }
         end(signalled ? "signal" : "death");
         stopWriter();
         // Where the journal cannot take its place, a living Python gets time to save its run.
@@ -330,8 +334,11 @@ final class Journal extends Recorder {
 
   /** The JVM runs its shutdown hooks from a thread that is named after the signal. */
   private static boolean isSignalled() {
-    return Thread.getAllStackTraces().keySet().stream()
-        .anyMatch(thread -> thread.getName().matches("SIG(TERM|INT|HUP) handler"));
+    return hasThread("SIG(TERM|INT|HUP) handler");
+  }
+
+  private static boolean hasThread(String named) {
+    return Thread.getAllStackTraces().keySet().stream().anyMatch(t -> t.getName().matches(named));
   }
 
   /** The hook is what keeps a listener, its backlog and its context in memory. */

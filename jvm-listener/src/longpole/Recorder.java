@@ -33,6 +33,7 @@ public class Recorder extends SparkFirehoseListener implements Function<String, 
   volatile boolean ended;
 
   private final Map<String, String> settingsAtStart;
+  private final NewestPlans plans;
   private volatile String failure;
   private volatile long failedEvents;
   private volatile long lastPullNanos = System.nanoTime();
@@ -47,6 +48,7 @@ public class Recorder extends SparkFirehoseListener implements Function<String, 
     // Spark SQL rewrites some of them when it first runs, which may be before the first pull.
     this.settingsAtStart = ClusterEvents.settings(spark);
     secrets.settings(settingsAtStart);
+    this.plans = new NewestPlans(buffer, secrets, this::fail);
     this.sampler = new TaskSampler(spark, this::isOurs);
     this.queue = new BusQueue(spark.listenerBus(), QUEUE);
   }
@@ -109,10 +111,7 @@ public class Recorder extends SparkFirehoseListener implements Function<String, 
 
   private void addRare(SparkListenerEvent event) {
     Json json = ClusterEvents.describe(event, secrets);
-    json = json == null ? Events.describe(event, secrets) : json;
-    if (json != null) {
-      buffer.add(json.line());
-    }
+    plans.addInOrder(event, json == null ? Events.describe(event, secrets) : json);
     ended |= event instanceof SparkListenerApplicationEnd;
   }
 
@@ -179,6 +178,7 @@ public class Recorder extends SparkFirehoseListener implements Function<String, 
       open(batch);
     }
     sampler.drainInto(batch);
+    plans.releaseAll();
     return buffer.drainInto(batch, BATCH_CHARS);
   }
 

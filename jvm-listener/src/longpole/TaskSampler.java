@@ -33,7 +33,6 @@ final class TaskSampler {
   private final SparkContext spark;
   private final Predicate<Properties> isOurs;
   private final Pace pace = new Pace();
-  private final Frames frames = new Frames();
   private final Inbox inbox;
   private final Map<List<Object>, long[]> held = new HashMap<>();
   private volatile Thread thread;
@@ -67,7 +66,7 @@ final class TaskSampler {
   /** For the plugin, which has no Python to read the setting. */
   void startUnlessOff() {
     String setting = spark.conf().get("spark.longpole.profile", System.getenv("LONGPOLE_PROFILE"));
-    if (!"false".equalsIgnoreCase(setting) && !"0".equals(setting)) {
+    if (setting == null || !setting.matches("(?i)false|0|no|off")) {
       start();
     }
   }
@@ -219,7 +218,7 @@ final class TaskSampler {
   }
 
   private synchronized void add(Task task, List<Object> stack) {
-    String folded = stack == null ? null : frames.fold(stack);
+    String folded = stack == null ? null : Frames.fold(stack);
     long now = System.currentTimeMillis();
     long age = YOUNG_MS * Long.highestOneBit(Math.max(now - task.info.launchTime(), 0) / YOUNG_MS);
     List<Object> key = Arrays.asList(task.stageId, folded, age);

@@ -10,7 +10,7 @@ from longpole.settings import PREFIX, PathOrUri, checked_goal, setting
 ENABLED = PREFIX + "enabled"
 TEXT_OPTIONS = ("name", "history", "note", "goal", "commit", "otel", "profile")
 
-_OFF = ("false", "0")
+_OFF = ("false", "0", "no", "off")
 
 OnFinding = Callable[[Any], object]
 

@@ -100,6 +100,9 @@ class Journal(NamedTuple):
             facts["ended_by"] = "signal"
         elif self.last.exit == "death":
             facts["problems"] = (*run.info.problems, _DIED)
+            # Between jobs it may have meant to, as by os._exit(0).
+            if not facts.get("ended_by") and any(job.end_ms is None for job in run.jobs):
+                facts["ended_by"] = "death"
         yield with_ending(run, **facts)
         for block in self.told.blocks if self.told else ():
             own = {"parent_run_id": self.run_id, "note": None} | block.fields()

@@ -41,7 +41,7 @@ class RunInfo(Record, frozen=True, kw_only=True):
     app_name: str | None = None
     start_ms: int  # of the application, or of the block
     end_ms: int | None = None  # None while it runs, or when it was cut off
-    ended_by: str | None = None  # "exception" or "signal", when the program did not end well
+    ended_by: str | None = None  # exception, signal or death, when the program did not end well
     observed_ms: int  # the last moment that the run covers
     problems: tuple[str, ...] = ()  # why the data is partial, a sentence each
     lost_events: int = 0

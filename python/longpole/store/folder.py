@@ -14,6 +14,7 @@ from pyarrow import fs
 
 from longpole.errors import LongpoleError
 from longpole.filesystems.locations import hadoop_uri, is_local, open_location, shown
+from longpole.model.spark_values import is_true
 from longpole.settings import setting
 
 T = TypeVar("T")
@@ -123,7 +124,7 @@ class Folder:
 
 
 def is_shared() -> bool:
-    return setting("shared") == "true"
+    return is_true(setting("shared"))
 
 
 def _make_folder(root: Path, folder: Path) -> None:

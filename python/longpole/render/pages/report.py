@@ -98,13 +98,19 @@ def notices(run: Run, incomplete_reasons: Sequence[str]) -> Iterator[Notice]:
     yield from _failure(run)
 
 
+_ENDINGS = {
+    "exception": "was ended by an exception",
+    "signal": "was ended by a signal",
+    "death": "died in the middle of a job",
+}
+
+
 def _failure(run: Run) -> Iterator[Notice]:
     """A program can outlive a failed job, and can fail without one."""
     jobs = [job for job in run.jobs if job.status == "failed"]
     said = []
     if run.info.ended_by:
-        cause = "a signal" if run.info.ended_by == "signal" else "an exception"
-        said.append(f"The program was ended by {cause}.")
+        said.append(f"The program {_ENDINGS[run.info.ended_by]}.")
     if jobs:
         said.append(f"{len(jobs):,} of {units.count(len(run.jobs), 'job')} failed.")
     work: list[Job | Query] = [*jobs, *(query for query in run.queries if query.error)]
