@@ -3,12 +3,15 @@
     python -m benchmarks.overhead JOB [MINUTES]
 
 Both cores are busy with tasks, so all that a tool does comes out of the job. Tools take turns in
-shuffled order in one warm context, until the slowdowns are known to 0.3%. Turns are short, so that
-the machine's drift hits all alike. Each is a new recording, whose sampler is at its most eager.
+shuffled order in one warm context. Each turn is a new recording, whose sampler is at its most eager.
+
+A virtual machine's speed varies by more than any tool costs. The tasks' own CPU time varies with it,
+so times are also given over that, and turns go on until that slowdown is known to 0.3%.
 """
 
 import json
 import math
+import os
 import random
 import sys
 import tempfile
@@ -32,6 +35,8 @@ from tests.support.shell import run_script
 from tests.support.spark import SESSION, eventually
 
 WARM_UP_ROUNDS, LEAST_ROUNDS, WANTED_ERROR = 3, 30, 0.29
+STEADY = " for each second of the tasks' CPU time"
+TASKS = "Executor task .*"
 THREADS = {
     "listener": "spark-listener-group-(shared|longpole)",
     "scheduler": "dag-scheduler-event-loop",
@@ -68,25 +73,25 @@ print(sum(took) * 1000, (time.perf_counter() - began) * 1000)
 
 
 def tpch(spark):
-    """TPC-H queries 1, 3 and 6 at scale 0.3"""
+    """TPC-H queries 1, 3 and 6 at scale 0.5, twice"""
     for table in ("customer", "orders", "lineitem"):
-        spark.read.parquet(f"{data.tpch(0.3, 'parquet')}/{table}").createTempView(table)
-    return lambda: [spark.sql(query).collect() for query in TPCH]
+        spark.read.parquet(f"{data.tpch(0.5, 'parquet')}/{table}").createTempView(table)
+    return lambda: [spark.sql(query).collect() for query in TPCH * 2]
 
 
 def tiny_tasks(spark):
-    """6,000 tiny tasks"""
-    return lambda: spark._jvm.Jobs.tiny(spark._jsc, 3, 2000)
+    """12,000 tiny tasks"""
+    return lambda: spark._jvm.Jobs.tiny(spark._jsc, 6, 2000)
 
 
 def python_udf(spark):
-    """A Python UDF on 400,000 rows"""
+    """A Python UDF on 800,000 rows"""
 
     def digits(text):
         return sum(c.isdigit() for word in json.loads(json.dumps(text.split())) for c in word)
 
     return lambda: checksum(
-        rows(spark, 400_000).select(F.udf(digits, "long", useArrow=False)("text"))
+        rows(spark, 800_000).select(F.udf(digits, "long", useArrow=False)("text"))
     )
 
 
@@ -106,6 +111,7 @@ def peer(spark):
 def recorded(spark, profile=True):
     longpole.attach(spark, profile=profile)
     recording = sessions.current()
+    recording.snapshot()
     eventually(lambda: recording.saver.written)  # What a start costs is measured apart.
     yield
     recording.finish()
@@ -128,10 +134,13 @@ def _cpu_seconds(spark):
     parts = Counter(
         {name: spark._jvm.Storm.threadSeconds(names) for name, names in THREADS.items()}
     )
-    parts["Python"] = time.process_time()
+    parts["Python"], parts["tasks"] = time.process_time(), spark._jvm.Storm.threadSeconds(TASKS)
     for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
-        with suppress(psutil.NoSuchProcess):
+        with suppress(psutil.NoSuchProcess, OSError):
             parts["cpu"] += sum(process.cpu_times()[:4])
+            if process.ppid() != os.getpid() != process.pid:  # A worker's own thread runs tasks.
+                own = Path(f"/proc/{process.pid}/schedstat").read_text()
+                parts["tasks"] += int(own.split()[0]) / 1e9 * process.name().startswith("python")
     return parts
 
 
@@ -141,7 +150,8 @@ def _measure(spark, work, tool):
         clock = seconds(work)
         spent = _cpu_seconds(spark)
     spent.subtract(before)
-    return dict(spent, clock=clock)
+    spent["clock"] = clock
+    return dict(spent) | {name + STEADY: spent[name] / spent["tasks"] for name in ("clock", "cpu")}
 
 
 def _slowdown(runs, plain, measure):
@@ -164,12 +174,12 @@ def compare(name, minutes=10):
         for tool in order.sample(tools, len(tools)):
             runs[tool].append(_measure(spark, work, tool))
         if len(runs["plain"]) >= LEAST_ROUNDS:
-            error = max(_slowdown(runs[tool], runs["plain"], "clock")[1] for tool in tools)
+            error = max(_slowdown(runs[tool], runs["plain"], "clock" + STEADY)[1] for tool in tools)
     base = runs["plain"]
     show(f"{JOBS[name].__doc__}, {len(base)} rounds, plain", [run["clock"] for run in base], " s")
     for tool in tools[1:]:
         print(f"  {tool}")
-        for measure in ("clock", "cpu"):
+        for measure in ("clock", "cpu", "clock" + STEADY, "cpu" + STEADY):
             print(
                 "    {}: {:+.2f}% ± {:.2f}".format(measure, *_slowdown(runs[tool], base, measure))
             )

@@ -3,7 +3,9 @@ import java.lang.management.ThreadInfo;
 import java.lang.management.ThreadMXBean;
 import java.lang.reflect.Field;
 import java.util.Collections;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.PriorityQueue;
 import java.util.Properties;
 import java.util.Random;
@@ -24,6 +26,7 @@ public class Storm {
   private static final SparkListenerTaskEnd[] POOL = new SparkListenerTaskEnd[20_011];
   private static final String[] EXECUTORS = new String[SLOTS / 8];
   private static final String[] HOSTS = new String[SLOTS / 8];
+  private static final Map<String, Map<Long, Long>> SEEN = new HashMap<>();
   private static final Random RANDOM = new Random(2);
 
   static {
@@ -168,16 +171,16 @@ public class Storm {
     return CollectionConverters.asScala(Collections.singletonList(item)).toList();
   }
 
-  /** CPU time so far of the living threads whose names match. */
+  /** CPU time so far of the threads whose names match. One that has ended counts as last seen. */
   public static double threadSeconds(String pattern) {
     ThreadMXBean threads = ManagementFactory.getThreadMXBean();
-    long nanos = 0;
+    Map<Long, Long> nanos = SEEN.computeIfAbsent(pattern, absent -> new HashMap<>());
     for (ThreadInfo thread : threads.getThreadInfo(threads.getAllThreadIds())) {
       if (thread != null && thread.getThreadName().matches(pattern)) {
-        nanos += threads.getThreadCpuTime(thread.getThreadId());
+        nanos.merge(thread.getThreadId(), threads.getThreadCpuTime(thread.getThreadId()), Math::max);
       }
     }
-    return nanos / 1e9;
+    return nanos.values().stream().mapToLong(Long::longValue).sum() / 1e9;
   }
 
   public static long heapBytes() {
