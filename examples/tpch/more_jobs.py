@@ -1,4 +1,4 @@
-"""A second set of jobs, in the form of `jobs.py`. Call `prepare()` before recording them.
+"""A second set of jobs, in the form of `jobs.py`.
 
 The causes are model-labelled: each was written down before its job first ran, by a model that had
 read neither the rules nor any of their findings.

@@ -11,7 +11,7 @@ from pyspark.sql import SparkSession
 
 import longpole
 
-from . import lake
+from . import lake, more_jobs
 from .jobs import JOBS, read_csv
 
 _SETTINGS = {
@@ -32,6 +32,7 @@ def run_name(name: str, fixed: bool) -> str:
 def start(folder: Path) -> SparkSession:
     """A warm session that keeps its history and its event log in `folder`."""
     lake.prepare()
+    more_jobs.prepare()
     logs = folder.resolve() / "logs"
     logs.mkdir(parents=True, exist_ok=True)
     # Python workers import the jobs.
@@ -49,7 +50,9 @@ def start(folder: Path) -> SparkSession:
 
 
 def record(spark: SparkSession, name: str, folder: Path) -> dict:
-    """The twin runs first, so that whatever is still cold counts against the fix."""
+    """The twin runs once beforehand, so that the code which both share is warm for both."""
+    JOBS[name].run(spark, True)
+    spark.catalog.clearCache()
     outcome = {"fixed": _run(spark, name, fixed=True), "faulty": _run(spark, name, fixed=False)}
     (folder / f"{name}.json").write_text(json.dumps(outcome))
     return outcome
