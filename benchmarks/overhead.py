@@ -3,10 +3,10 @@
     python -m benchmarks.overhead JOB [MINUTES]
 
 Both cores are busy with tasks, so all that a tool does comes out of the job. Tools take turns in
-shuffled order in one warm context. Each turn is a new recording, whose sampler is at its most eager.
+shuffled order in one warm context. Each turn is a new recording, so it samples at its fastest.
 
-A virtual machine's speed varies by more than any tool costs. The tasks' own CPU time varies with it,
-so times are also given over that, and turns go on until that slowdown is known to 0.3%.
+A virtual machine's speed varies by more than any tool costs. The tasks' own CPU time varies with
+it, so times are also given over that, and turns go on until that slowdown is known to 0.3%.
 """
 
 import json

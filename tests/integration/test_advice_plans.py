@@ -10,6 +10,7 @@ import gzip
 import re
 import time
 
+import pyarrow.parquet as pq
 import pytest
 from pyspark.sql import Window
 from pyspark.sql import functions as F
@@ -170,8 +171,8 @@ def test_a_skewed_window_of_totals(follow):
 def test_repeats_on_the_right_of_an_anti_join(follow, monkeypatch):
     def job(spark, finding):
         right = hot_rows(spark).select(F.col("k").alias("key"), (F.col("id") % 2).alias("flag"))
-        text = F.concat_ws("", "k", "flag")
-        digest = F.sha2(F.repeat(text, F.when(F.expr(HOT), 2_500_000).otherwise(1)), 512)
+        text = F.concat_ws("", "tier", "flag")
+        digest = F.sha2(F.repeat(text, F.when(F.col("tier") == 7, 2_000_000).otherwise(1)), 512)
         on = (F.col("k") == F.col("key")) & (digest == "0")
         left = other_rows(spark)
         return checksum(left.join(right.distinct() if finding else right, on, "left_anti"))
@@ -443,3 +444,45 @@ def test_group_by_key(follow):
 
     before, after = follow(job, "plan.group_by_key", "reduce_by_key", master="local[2]")
     assert after.stages[-1].shuffle_read_bytes < before.stages[-1].shuffle_read_bytes / 100
+
+
+def test_a_filter_after_a_python_function(follow):
+    def job(spark, finding):
+        def signed(batches):
+            for batch in batches:
+                yield batch.assign(sign=[sum(range(n % 400)) for n in batch["id"]])
+
+        rows = spark.range(0, 3_000_000, 1, 2).selectExpr("id % 50 day", "id * 2 id")
+        rows = rows.where("day = 3") if finding else rows
+        return checksum(rows.mapInPandas(signed, "day long, id long, sign long").where("day = 3"))
+
+    follow(job, "plan.late_filter", "filter_first", master="local[2]")
+
+
+def test_a_detour_through_an_rdd(follow):
+    def job(spark, finding):
+        rows = spark.range(0, 2_500_000, 1, 2)
+        if finding:
+            return checksum(rows.selectExpr("id % 7 day"))
+        return checksum(rows.rdd.map(lambda row: (row.id % 7,)).toDF("day long"))
+
+    follow(job, "plan.rdd_detour", "stay_in_dataframes", master="local[2]")
+
+
+def test_a_limit_that_is_never_reached(follow):
+    def job(spark, finding):
+        rows = spark.range(0, 1600, 1, 8).where("id % 101 > 0")
+        return checksum((rows if finding else rows.limit(1590)).select(costing(4)))
+
+    follow(job, "too_few_tasks.single_partition", "resize_single_partition")
+
+
+def test_a_limit_on_the_rows_of_a_file(follow, tmp_path):
+    def job(spark, finding):
+        if not finding:
+            spark.conf.set("spark.sql.files.maxRecordsPerFile", 100)
+        spark.range(0, 80_000, 1, 2).write.parquet(str(tmp_path), mode="overwrite")
+        return sorted(pq.read_table(tmp_path)["id"].to_pylist())
+
+    tmp_path /= "out"
+    follow(job, "small_files.write", "larger_files", master="local[2]")

@@ -134,3 +134,15 @@ def test_an_aggregate_whose_own_stage_is_short_is_still_the_step_to_cache():
         ]
         builder.query([reading, merging], plan(*nodes))
     assert only(builder).recoverable_ms == pytest.approx(0.95 * 30_000, abs=2)
+
+
+@pytest.mark.parametrize(
+    ("own_rdds", "found"),
+    [((3, 4, 5, 6, 7), ["recomputed"]), ((3, 4, 5), []), ((3, 3, 3, 3, 3), [])],
+)
+def test_rounds_of_an_algorithm_are_no_poll(own_rdds, found):
+    builder = warm(cores=4)
+    for own in own_rdds:
+        fields = {"stage": {"rdd_ids": (0, 1, own)}, "job": {"call_site": "reduce at fit.py:9"}}
+        builder.stage([20_000] * 4, input_bytes=MB, **fields)
+    assert kinds(builder) == found

@@ -184,3 +184,33 @@ def test_a_coalesce_is_replaced_by_a_shuffle_of_the_rows_that_reach_it():
     finding = narrow("coalesce", input_records=10**8, output_records=10)
     assert finding.advice_id == "repartition_for_coalesce"
     assert narrow("coalesce", output_records=10**8).advice_id == "resize_coalesce"
+
+
+@pytest.mark.parametrize(
+    ("size", "found"), [(2 * MB, "too_few_tasks"), (80 * MB, "data_skew")], ids=["small", "hot"]
+)
+def test_one_task_is_a_hot_key_if_aqe_would_have_left_more(size, found):
+    builder = warm(cores=8)
+    writer = builder.stage([500] * 8)
+    merged = {"scopes": ("AQEShuffleRead",)}
+    reader = builder.stage([60_000], stage=merged, shuffle_local_bytes=size)
+    nodes = (
+        ("FlatMapGroupsInPandas", None, {"keys": ("customer",), "stage_ids": (reader,)}),
+        ("Exchange", 0, shuffle(writer, reader, size, origin="ENSURE_REQUIREMENTS")),
+    )
+    builder.query([writer, reader], plan(*nodes), adaptive=True)
+    assert causes(builder) == [found]
+
+
+@pytest.mark.parametrize(
+    ("after", "writing", "advice"),
+    [("Filter", 8, "remove it"), ("GlobalLimit", 8, "after it"), ("Filter", 1, "after it")],
+)
+def test_only_a_limit_that_dropped_no_row_is_removed(after, writing, advice):
+    builder = warm(cores=8)
+    writer = builder.stage([500] * 8, shuffle_write_records=[9] * writing + [0] * (8 - writing))
+    reader = builder.stage([60_000], **SHUFFLED)
+    single = shuffle(writer, reader, MB, partitioning="single", keys=(), partitions=1)
+    nodes = (after, None, {}), ("Exchange", 0, single), ("LocalLimit", 1, {})
+    builder.query([writer, reader], plan(*nodes))
+    assert advice in only(builder).advice

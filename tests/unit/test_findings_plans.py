@@ -264,9 +264,9 @@ def test_rdds_that_shuffle_more_than_they_need():
 @covers("small_files.write")
 def test_small_files_are_merged_without_losing_a_sort(folders, key, partitioning, advice):
     builder = warm(cores=4)
-    first, last = builder.stage([200] * 4), builder.stage([60_000] * 4, output_records=5)
+    first, last = builder.stage([200] * 4), builder.stage([1000] * 200, output_records=5)
     metrics = {
-        "number of written files": 6000,
+        "number of written files": 200 * max(folders, 1),
         "written output": MB,
         "number of dynamic part": folders,
     }
@@ -305,3 +305,49 @@ def test_pysparks_join_has_both_sides_in_one_stage(partitions, small):
     builder.stage([20_000] * 4, shuffle_local_bytes=sum(written) // 4, stage=reader)
     found = [f for f in diagnose(builder.build()).findings if f.kind == "small_side"]
     assert [f"({small})" in finding.advice for finding in found] == [True] * bool(small)
+
+
+@covers("plan.rdd_detour")
+def test_a_detour_through_a_python_rdd():
+    back = ("Scan", None, rows(10**8))
+    there = only(one_stage(back, rdd_kinds=("PythonRDD", "SQLExecutionRDD")))
+    assert (there.kind, there.recoverable_ms) == ("rdd_detour", 37_500)
+    assert causes(one_stage(back, rdd_kinds=("PythonRDD", "ParallelCollectionRDD"))) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "kept", "found"),
+    [
+        ("MapInPandas", "day", 10, ["late_filter"]),
+        ("MapInPandas", "day", 500, []),
+        ("MapInPandas", "score", 10, []),
+        ("MapInPandas", "?", 10, []),
+        ("FlatMapGroupsInPandas", "id", 10, ["late_filter"]),
+        ("FlatMapGroupsInPandas", "day", 10, []),
+    ],
+)
+def test_a_filter_that_could_come_before_a_python_function(name, column, kept, found):
+    step = (name, 0, rows(1000, columns=("id", "day", "?"), keys=("id",)))
+    assert kinds(one_stage(("Filter", None, rows(kept, columns=(column,))), step)) == found
+
+
+@covers("plan.late_filter")
+def test_a_late_filter_is_priced_by_the_rows_that_it_drops():
+    step = ("MapInPandas", 0, rows(1000, columns=("day",)))
+    finding = only(one_stage(("Filter", None, rows(200, columns=("day",))), step))
+    assert finding.recoverable_ms == 48_000 and "If the function leaves day" in finding.advice
+
+
+@pytest.mark.parametrize(
+    ("config", "advice"),
+    [
+        ({"spark.sql.files.maxRecordsPerFile": "500"}, "maxRecordsPerFile (now 500)"),
+        ({}, "or use fewer buckets"),
+    ],
+)
+def test_tasks_that_split_their_own_output_are_not_merged(config, advice):
+    builder = warm(cores=4, config=config)
+    stage = builder.stage([60_000] * 4, output_records=750_000)
+    metrics = {"number of written files": 6000, "written output": MB, "number of dynamic part": 0}
+    builder.query([stage], plan(("Execute InsertIntoHiveTable", None, {"metrics": metrics})))
+    assert advice in only(builder).advice

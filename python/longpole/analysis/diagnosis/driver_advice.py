@@ -31,8 +31,9 @@ ADVICE = {
     "planning": Remedy(
         Advice(
             "shorter_plan",
-            "Shorten the plan: build columns in one select, not a loop of withColumn or union, and"
-            " cut a long lineage with localCheckpoint().",
+            "Shorten the plan: build columns in one select, not a loop of withColumn or union. Put"
+            " a long isin() list into a DataFrame, for a left_semi join. Cut a long lineage with"
+            " localCheckpoint().",
         ),
         "Time df.explain() alone: it plans without running.",
         "A checkpoint stores the data, and cannot be recomputed if an executor is lost.",

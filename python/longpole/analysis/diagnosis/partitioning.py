@@ -16,10 +16,12 @@ from longpole.analysis.diagnosis.work_costs import (
     shuffle_ms,
     worked_ms,
 )
+from longpole.analysis.timing.shapes import grows_on_demand
 from longpole.model import spark_defaults as conf
 from longpole.model.records import Operator, Stage
 from longpole.plan.kinds import UDFS, Kind, kind_named, kind_of
 from longpole.plan.metrics import Metric
+from longpole.plan.tree import QueryPlan, writers
 
 TASKS_PER_SLOT = 3
 # One setting decides these for every stage, so their stages share one finding.
@@ -32,6 +34,8 @@ ORIGINS = (
 
 _INITIAL_PARTITIONS = "spark.sql.adaptive.coalescePartitions.initialPartitionNum"
 _BY_NUMBER = ("REPARTITION_BY_NUM", "REPARTITION_WITH_NUM")
+_REQUIRED = "ENSURE_REQUIREMENTS"
+_OVER_TARGET = 1.5  # AQE goes by rough sizes
 _ROW_GROUP_BYTES = 128 * MIB  # Parquet's default
 _ROW_BYTES = 50  # when shuffled, at least
 _WRITE_BYTE_MS, _WRITE_ROW_MS = 100e-6, 500e-6
@@ -222,6 +226,12 @@ def _sql_shuffle(context: RuleContext, stage: Stage, shuffle: Operator, kinds: s
     if shuffle.partitioning == "single":
         if plan and Kind.WINDOW in kinds:
             return _whole_window(ordered=kind_of(next(plan.above(shuffle), shuffle)) is Kind.SORT)
+        if plan and _limit_was_not_reached(context, plan, shuffle):
+            return _in_code(
+                "single_partition",
+                "A limit brings its rows to one task, although this one dropped none",
+                "If the limit is only a guard, remove it. A larger input then gives more rows.",
+            )
         why = "A limit or an aggregation without keys brings its rows to one task"
         return _if_it_pays(context, stage, "single_partition", why, "after it")
     if reads_locally(context, stage, shuffle):
@@ -230,6 +240,31 @@ def _sql_shuffle(context: RuleContext, stage: Stage, shuffle: Operator, kinds: s
     if count < (shuffle.partitions or 0) and Kind.SHUFFLE_READ in kinds:
         return _adaptive(context, stage, shuffle.partitions or 0)
     return _shuffle_partitions(context, stage, kinds)
+
+
+def _limit_was_not_reached(context: RuleContext, plan: QueryPlan, shuffle: Operator) -> bool:
+    """AQE then takes away the limit after the shuffle, and leaves the one before it."""
+    before = any(kind_of(op) is Kind.LIMIT for op in plan.inputs(shuffle))
+    writer = next((context.run.stage_by_key.get((n, 0)) for n in writers(shuffle)), None)
+    if not before or not writer or kind_of(next(plan.above(shuffle), shuffle)) is Kind.LIMIT:
+        return False
+    # It does so too if one task gave exactly the limit, and no other gave a row.
+    return int((context.tasks(writer)["written_records"] > 0).sum()) > 1
+
+
+def has_hot_partition(context: RuleContext, stage: Stage) -> bool:
+    """Whether a task read more than AQE merges into one, and so had one large shuffle partition."""
+    shuffles, settings = context.shuffles_read(stage), context.settings_of(stage)
+    if stage.input_bytes or not shuffles or any(s.origin != _REQUIRED for s in shuffles):
+        return False
+    target: float = settings.size(conf.ADVISORY_SIZE)
+    # Where executors come and go, it may have planned for fewer slots.
+    if settings.flag(conf.PARALLELISM_FIRST) and not grows_on_demand(context.run):
+        planned_for = settings.number("spark.default.parallelism") or context.slots(stage)
+        target = min(target, (stage.shuffle_read_bytes or 0) / planned_for)
+    # Partitions under the minimum size are added to a neighbour, however large that is.
+    largest = _OVER_TARGET * target + 3 * settings.size(conf.MIN_PARTITION_SIZE)
+    return bool(target) and (stage.max_task_bytes or 0) > largest
 
 
 def reads_locally(context: RuleContext, stage: Stage, shuffle: Operator) -> bool:
@@ -295,6 +330,8 @@ def _adaptive(context: RuleContext, stage: Stage, planned: int) -> Origin:
         if wanted > planned and planned < 2 * count:
             key = _partitions_key(settings, adaptive=True)
             return settings.set(key, wanted, "since AQE only merges them")
+        if has_hot_partition(context, stage):
+            return None
         # AQE aims at a task for each core, unless that would make them smaller than its minimum.
         least = settings.size(conf.MIN_PARTITION_SIZE)
         if settings.flag(conf.PARALLELISM_FIRST) and total / context.slots(stage) < least:

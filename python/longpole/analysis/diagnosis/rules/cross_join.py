@@ -48,7 +48,9 @@ def _explain(plan: QueryPlan, join: Operator, pairs: int) -> Explanation:
         advice = Advice(
             "bucket_join",
             f"Keep the condition{on}, and add an equality that it implies. For a range or a"
-            " distance, join on a bucket too, and repeat a row for each bucket that it reaches.",
+            " distance, join on a bucket too, and repeat a row for each bucket that it reaches."
+            " For an inner join on `a OR b`, union a join on `a` with a join on `b` where `a` is"
+            " not true.",
         )
     else:
         advice = Advice(

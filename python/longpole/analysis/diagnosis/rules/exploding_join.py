@@ -1,7 +1,7 @@
 """`plan.exploding_join`: keys repeat on both sides, so far more rows come out than went in."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from longpole import units
@@ -14,6 +14,7 @@ from longpole.analysis.diagnosis.work_costs import EDGE_WEIGHT, rows_handled
 from longpole.model.records import Operator, Stage
 from longpole.plan.kinds import JOINS, SHUFFLED_JOINS, Kind, kind_of
 from longpole.plan.metrics import Metric
+from longpole.plan.text import WITHHELD
 from longpole.plan.tree import QueryPlan, writers
 
 
@@ -85,19 +86,16 @@ def _explain(
         )
     )
     evidence = (
-        f"{join.name} on {keys} took {left} and {right}, and gave {units.count(rows)}. So its keys"
-        " repeat on both sides."
+        f"{join.name}{_on(join.keys)} took {left} and {right}, and gave {units.count(rows)}."
+        " So its keys repeat on both sides."
     )
     kept = plan.rows(cutter) if cutter else None
     if cutter:
-        on = (
-            f" on {key_names(cutter.keys or cutter.columns)}"
-            if cutter.keys or cutter.columns
-            else ""
-        )
+        on = _on(cutter.keys or cutter.columns)
         evidence += f" {cutter.name}{on} later cut them to {units.count(kept)}."
+    growth = units.ratio(rows / max(sides))
     return Explanation(
-        title=f"A join on {keys} gives {units.ratio(rows / max(sides))} the rows that it takes",
+        title=f"A join{_on(join.keys)} gives {growth} the rows that it takes",
         evidence=evidence,
         advice=_advice(plan, join, cutter),
         facts={"left_rows": sides[0], "right_rows": sides[1], "rows": rows, "kept_rows": kept},
@@ -108,6 +106,10 @@ def _explain(
         tables=plan.tables(join),
         keys=join.keys,
     )
+
+
+def _on(keys: Sequence[str]) -> str:
+    return f" on {key_names(keys)}" if set(keys) - {WITHHELD} else ""
 
 
 def _advice(plan: QueryPlan, join: Operator, cutter: Operator | None) -> Advice:

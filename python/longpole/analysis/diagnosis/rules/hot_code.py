@@ -91,6 +91,13 @@ class HotCode(Rule):
                 " the columns that the loop needs. Mind that a row gave all its numbers one type."
             )
             return _Remedy("row_by_row", self.NEARLY_ALL, Advice("vectorise", text))
+        if call in ("pandas.Series.map", "pandas.Series.apply"):
+            text = (
+                f"`{call}` calls a function for every value. Look for one that takes the whole"
+                " Series, such as `pd.to_datetime` or those under `.str` and `.dt`. Check that"
+                " nulls come out the same."
+            )
+            return _Remedy("row_by_row", self.HALF, Advice("whole_series", text))
         if (fields := self._json_fields(spot)) >= self.LEAST_JSON_FIELDS:
             text = (
                 f"Each of the {fields} `get_json_object` calls parses its document again. Take a"

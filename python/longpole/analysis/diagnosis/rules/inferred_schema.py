@@ -8,6 +8,7 @@ from longpole.analysis.diagnosis.candidate import Advice, Candidate, Explanation
 from longpole.analysis.diagnosis.plan_needs import SIGNS
 from longpole.analysis.diagnosis.rule import Rule
 from longpole.analysis.diagnosis.wording import volume
+from longpole.analysis.identity import runs_python
 from longpole.analysis.simulation.replay import Change
 from longpole.model.records import Stage
 
@@ -45,16 +46,18 @@ def _infers(stage: Stage) -> bool:
 
 def _explain(stage: Stage, elapsed_ms: int) -> Explanation:
     call = (stage.name or "").partition(" at ")[0]
+    # Spark misses most of the bytes that are read on their way through Python.
+    size = None if runs_python(stage) else stage.input_bytes
     return Explanation(
-        title=f"{units.size(stage.input_bytes)} is read only to infer its schema",
+        title=f"{units.size(size) if size else 'The input'} is read only to infer its schema",
         evidence=f"{call}() was given no schema, so stage {stage.stage_id} went through"
-        f" {volume(stage.input_bytes, stage.input_records)} to work one out, in"
+        f" {volume(size, stage.input_records)} to work one out, in"
         f" {units.duration(elapsed_ms)}. The query then reads them again.",
         advice=Advice(
             "give_schema",
             "Print df.schema.json() once, and from then on give the reader that schema.",
         ),
-        facts={"bytes": stage.input_bytes, "rows": stage.input_records},
+        facts={"bytes": size, "rows": stage.input_records},
         confirm=f"With a schema, {call}() starts no job.",
         caveat="A fixed schema leaves out columns that the files gain later.",
     )

@@ -35,6 +35,7 @@ class Recomputed(Rule):
 
     # Running the very same action again is usually meant, as in a poll or a benchmark.
     SAME_ACTION_MS = 300_000
+    ROUNDS = 4  # after the first
     ALIKE = 1.25  # stages whose task times are within this factor did the same work
     WORTH_STORING = 3  # times what storing the rows would cost
     SHARED = 0.95  # of the quickest repeat, at most
@@ -151,7 +152,7 @@ class Recomputed(Rule):
             # An RDD's functions are not in the log, so only like times show like work.
             each_ms = min(stage.task_time_ms or 0 for stage in (first, *others))
             later = [s for s in others if (s.task_time_ms or 0) <= self.ALIKE * each_ms]
-            if not later or self._is_meant([first, *later]):
+            if not later or (self._is_meant([first, *later]) and not self._iterates(first, later)):
                 continue
             # PySpark fuses its steps into a new RDD for each action.
             shared = set(first.rdd_ids).intersection(*(stage.rdd_ids for stage in later))
@@ -163,6 +164,11 @@ class Recomputed(Rule):
                 explain = partial(_explain_rdds, [first, *later], max(shared), each_ms, advice)
                 savings = dict.fromkeys(later, self.SHARED * each_ms - storing_ms)
                 yield _Repeat(first, savings, explain)
+
+    def _iterates(self, first: Stage, later: list[Stage]) -> bool:
+        """As an algorithm does that puts each round's own function on the same input."""
+        ends = {max(stage.rdd_ids) for stage in later}
+        return len(ends) >= self.ROUNDS and bool(first.input_bytes or first.shuffle_read_bytes)
 
     def _rdd_advice(self, stages: list[Stage], level: str) -> Advice | None:
         """None if the time may have gone to their plans' own steps, and not to the RDD."""

@@ -32,7 +32,7 @@ class RepeatedScan(Rule):
     id = "repeated_scan"
     finds = ("plan.repeated_scan",)
     needs = PLANS
-    explains = (*SIGNS, "caching.recomputed", "plan.row_format")
+    explains = (*SIGNS, "caching.recomputed", "plan.row_format", "plan.unpushed_filter")
 
     TIMES = 3  # twice is a self-join, or a total and its parts
     READING = 0.75  # of such a branch; one pass must still test every branch's condition

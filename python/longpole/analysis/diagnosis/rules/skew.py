@@ -14,6 +14,7 @@ from longpole.analysis.diagnosis.finding import TaskSample
 from longpole.analysis.diagnosis.partitioning import (
     TASKS_PER_SLOT,
     Repartition,
+    has_hot_partition,
     origin_of,
     reads_locally,
     repartition_of,
@@ -71,6 +72,29 @@ class Skew(Rule):
         for stage in context.stages:
             if stage.tasks_overdue and (candidate := still_running(context, stage)):
                 yield candidate
+        alone = (stage for stage in context.stages if stage.num_tasks == 1)
+        yield from filter(None, (_merged_into_one(context, stage) for stage in alone))
+
+
+def _merged_into_one(context: RuleContext, stage: Stage) -> Candidate | None:
+    """AQE can add every small partition to the hot one, which leaves no task to compare it with."""
+    found, count = _keyed_shuffle(context, stage), context.slots(stage)
+    planned = (found and found[1].partitions) or 0
+    if min(planned, count) < 2 or stage.tasks_failed or not has_hot_partition(context, stage):
+        return None
+    kind = _data_kind(context, stage)
+    evidence = (
+        f"{spread(stage)} One of its {planned:,} shuffle partitions held nearly all of the"
+        f" {units.size(stage.shuffle_read_bytes)}, so AQE merged the rest into it."
+    )
+    return Candidate(
+        "data_skew",
+        kind,
+        stage,
+        even_tasks(stage, TASKS_PER_SLOT * count, worked_ms(stage)),
+        worked_ms(stage) * (1 - 1 / count),
+        partial(_describe, context, stage, "data_skew", kind, evidence),
+    )
 
 
 def _from_tasks(context: RuleContext, reading: Stragglers) -> Candidate:

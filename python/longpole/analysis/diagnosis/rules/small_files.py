@@ -26,6 +26,7 @@ from longpole.plan.tree import QueryPlan
 
 _LISTING = "Listing leaf files"
 _ONE_TASK_A_FILE = ("textFile", "hadoopFile", "newAPIHadoopFile", "sequenceFile")
+_ROWS_PER_FILE = "spark.sql.files.maxRecordsPerFile"
 _FILE_NAME = re.compile(r"/[^/]+\.(?:json|csv|txt|gz)$")
 
 
@@ -189,13 +190,13 @@ def _writes(context: RuleContext) -> Iterator[Candidate]:
             stage,
             Change(scaled={stage.key: 1 - share}, cut=[(g.start_ms, g.end_ms) for g in commits]),
             share * context.elapsed[stage.key] + sum(gap.ms for gap in commits),
-            partial(_explain_write, stage, write, files, size, is_sorted(context, stage)),
+            partial(_explain_write, context, stage, write, files, size),
             warm_up_ms=context.warm_up_ms(stage) / 4,
         )
 
 
 def _explain_write(
-    stage: Stage, write: Operator, files: int, size: int, in_order: bool
+    context: RuleContext, stage: Stage, write: Operator, files: int, size: int
 ) -> Explanation:
     folders = Metric.FOLDERS_WRITTEN.of(write) or 0
     keys = "" if WITHHELD in write.keys else listed(write.keys)
@@ -207,7 +208,21 @@ def _explain_write(
     if committing := Metric.JOB_COMMIT_MS.of(write):
         evidence += f" Committing them took the driver {units.duration(committing)}."
     count = max(math.ceil(size / SmallFiles.GOOD_BYTES), 1)
-    if in_order and (not folders or files > 2 * folders):
+    caveat = "A repartition adds a shuffle, and one large folder then falls to one task."
+    limit = context.settings_of(stage).number(_ROWS_PER_FILE)
+    at_limit = 0 < limit * files <= 2 * (stage.output_records or 0)
+    # Left to itself, a task writes one file to each folder.
+    counts_folders = Metric.FOLDERS_WRITTEN.of(write) is not None
+    if at_limit or (counts_folders and files > 2 * stage.tasks_succeeded * max(folders, 1)):
+        evidence += " Each task split its own output, so fewer tasks would not help."
+        text = (
+            "If its readers allow it, remove or raise the write's maxRecordsPerFile, or use fewer"
+        )
+        text += " buckets."
+        if at_limit:
+            text = f"If its readers allow it, remove {_ROWS_PER_FILE} (now {limit:.0f})."
+        advice, caveat = Advice("larger_files", text), "A reader may rely on the limit."
+    elif is_sorted(context, stage) and (not folders or files > 2 * folders):
         advice = Advice("coalesce", f"Call coalesce({count}) before the write: it keeps the order.")
     elif not folders:
         advice = Advice("repartition", f"Call repartition({count}) before the write.")
@@ -224,8 +239,7 @@ def _explain_write(
         confirm="With fewer files, the stage's task time and the commit both shrink.",
         advice=advice,
         facts={"files": files, "bytes": size, "folders": folders},
-        caveat="A repartition adds a shuffle, and one large folder then falls to one task. Every"
-        " later reader gains too, which is not counted here.",
+        caveat=f"{caveat} Every later reader gains too, which is not counted here.",
         operators=(write.name,),
         operator_ids=(write.operator_id,),
         keys=write.keys,
