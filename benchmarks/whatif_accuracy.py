@@ -26,16 +26,21 @@ SIZES = {
     "held_out": (2, 4, 8, 16),
     "on_cluster": (2, 4, 8, 16),
     "cold_start": (4, 8, 16),
+    "split_anew": (2, 4, 8, 16),
     "cpu_bound": (1, 2),
 }
-JUDGED = ("development", "held_out", "on_cluster")
+JUDGED = ("development", "held_out", "on_cluster", "split_anew")
+PINNED = {"spark.default.parallelism": "8", "spark.sql.shuffle.partitions": "8"}
 TPCH_TABLES = ("lineitem", "orders", "customer")
 TARGET_MEDIAN, TARGET_WORST = 0.04, 0.15
 
 
-def session(master, logs):
+def session(master, logs, pinned=True):
+    from pyspark import SparkConf, SparkContext
     from pyspark.sql import SparkSession
 
+    # Launched apart, so that no session's settings stay behind as the JVM's system properties.
+    SparkContext._ensure_initialized(conf=SparkConf().set("spark.driver.memory", "3g"))
     logs.mkdir(parents=True, exist_ok=True)
     settings = {
         "spark.eventLog.enabled": "true",
@@ -45,12 +50,8 @@ def session(master, logs):
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.log.level": "ERROR",
-        "spark.driver.memory": "3g",
         "spark.scheduler.minRegisteredResourcesRatio": "1",
-        # Partition counts are pinned, since what-if replays the recorded tasks.
-        "spark.default.parallelism": "8",
-        "spark.sql.shuffle.partitions": "8",
-    }
+    } | (PINNED if pinned else {})
     return SparkSession.builder.master(master).config(map=settings).getOrCreate()
 
 
@@ -81,6 +82,13 @@ def record(folder, suites, slots):
                 jobs.warm_up(spark, slots)
                 for job, entry in chosen:
                     timed(spark, job, entry)
+    if chosen := missing("split_anew"):
+        with session(local, folder, pinned=False) as spark:
+            jobs.warm_up(spark, slots)
+            jobs.consume(spark.read.text(jobs.data.long_lines(1)).repartition("value"))
+            jobs.data.long_lines(48)
+            for job, entry in chosen:
+                timed(spark, job, entry)
     for job, entry in missing("cold_start"):
         with session(local, folder) as spark:
             timed(spark, job, entry)

@@ -7,6 +7,8 @@ from operator import add
 
 from pyspark.sql import functions as F
 
+from examples.gallery import data
+
 
 def lognormal(seed, count, median, sigma):
     draw = random.Random(seed)
@@ -119,6 +121,23 @@ def table_pool(spark):
     consume(sleeping_frame(spark, [0.3] * 10))
 
 
+def _napping(lines):
+    nap = F.java_method(F.lit("java.lang.Thread"), F.lit("sleep"), F.lit(8).cast("long"))
+    consume(lines.withColumn("nap", nap))
+
+
+def one_large_file(spark):
+    _napping(spark.read.text(data.long_lines(1)))
+
+
+def many_files(spark):
+    _napping(spark.read.text(data.long_lines(48)))
+
+
+def merged_shuffle(spark):
+    _napping(spark.read.text(data.long_lines(1)).repartition("value"))
+
+
 def hashing(spark):
     rows = spark.range(0, 6_000_000, 1, 12).select(
         F.sha2(F.col("id").cast("string"), 512).alias("h")
@@ -179,5 +198,6 @@ SUITES = {
     "held_out": (iterations, star_query, diamond, table_pool),
     "on_cluster": (branches, star_query),
     "cold_start": (long_tail, driver_gaps, adaptive_join, threads),
+    "split_anew": (one_large_file, many_files, merged_shuffle),
     "cpu_bound": (hashing, python_loops, sorting, tpch_q1, tpch_q3, tpch_q18),
 }

@@ -4,6 +4,7 @@ import functools
 import gzip
 import json
 import os
+import random
 import shutil
 import subprocess
 import sys
@@ -50,6 +51,15 @@ def gzipped(folder, *line_counts):
         lines = "".join(f"{i}\n" for i in range(first, first + count))
         (folder / f"{n}.csv.gz").write_bytes(gzip.compress(lines.encode()))
         first += count
+
+
+@_dataset
+def long_lines(folder, files):
+    """96 MB that do not compress, in 2,400 lines."""
+    draw = random.Random(0)
+    for n in range(files):
+        lines = (f"{draw.randbytes(20_000).hex()}\n" for _ in range(2400 // files))
+        (folder / f"{n}.txt").write_text("".join(lines))
 
 
 @_dataset
