@@ -5,10 +5,15 @@ import java.util.Collection;
 import java.util.LinkedHashMap;
 import java.util.Map;
 
-/** How often to sample: quickly while little is known, and ever more slowly after that. */
+/** How often to sample: quickly while little is known of a stage that lasts, and else slowly. */
 final class Pace {
   private static final double FASTEST_MS = 50;
   private static final double SLOWEST_MS = 5000;
+  // Where tasks fill the cores, each look costs all of them about a millisecond.
+  private static final double STEADY_MS = 400;
+  // A stage that ends sooner matters only if it repeats, and then the steady pace finds it.
+  private static final double BRIEF_STAGE_MS = 400;
+  private static final double SAMPLES_FOR_A_LOOK = 60;
   private static final double SAMPLES_FOR_A_STAGE = 300;
   private static final double SAMPLES_FOR_A_RUN = 3000;
   private static final double MEMORY_MS = 6 * 3600_000;
@@ -20,18 +25,33 @@ final class Pace {
   private static final double SLOWEST_TO_SAVE_MS = 500;
   private static final int MOST_STAGES = 1000;
 
-  private final Map<Integer, Integer> samplesByStage = new LinkedHashMap<>();
+  private final Map<Integer, Stage> stages = new LinkedHashMap<>();
   private final double[] pausesMs = new double[8];
   private int pauses;
   private double recentSamples;
   private double missedShare;
   private double spareMs = ALLOWANCE_MS;
 
-  synchronized void sampled(int stageId) {
-    samplesByStage.merge(stageId, 1, Integer::sum);
-    if (samplesByStage.size() > MOST_STAGES) {
-      samplesByStage.remove(samplesByStage.keySet().iterator().next());
+  private static final class Stage {
+    double ranMs;
+    int samples;
+
+    double intervalMs() {
+      double slower = Math.pow(Math.max(samples / SAMPLES_FOR_A_LOOK, 1), 2);
+      double atFirst = ranMs < BRIEF_STAGE_MS ? STEADY_MS : Math.min(FASTEST_MS * slower, STEADY_MS);
+      return Math.max(atFirst, FASTEST_MS * samples / SAMPLES_FOR_A_STAGE);
     }
+  }
+
+  private Stage stage(int id) {
+    if (stages.size() > MOST_STAGES) {
+      stages.remove(stages.keySet().iterator().next());
+    }
+    return stages.computeIfAbsent(id, absent -> new Stage());
+  }
+
+  synchronized void sampled(int stageId) {
+    stage(stageId).samples++;
     recentSamples++;
   }
 
@@ -44,10 +64,14 @@ final class Pace {
 
   synchronized double intervalMs(Collection<Integer> runningStages, double sinceLastMs) {
     recentSamples *= Math.exp(-sinceLastMs / MEMORY_MS);
-    int fewest =
-        runningStages.stream().mapToInt(id -> samplesByStage.getOrDefault(id, 0)).min().orElse(0);
-    double known = Math.max(fewest / SAMPLES_FOR_A_STAGE, recentSamples / SAMPLES_FOR_A_RUN);
-    double interval = FASTEST_MS * Math.max(Math.max(known, 1), 20 * missedShare);
+    double interval = SLOWEST_MS;
+    for (int id : runningStages) {
+      Stage stage = stage(id);
+      interval = Math.min(interval, stage.intervalMs());
+      stage.ranMs += sinceLastMs;
+    }
+    double slower = Math.max(recentSamples / SAMPLES_FOR_A_RUN, 20 * missedShare);
+    interval = Math.max(interval, FASTEST_MS * slower);
     spareMs = Math.min(spareMs + PAUSED_SHARE * sinceLastMs, ALLOWANCE_MS);
     if (spareMs < 0) {
       interval = Math.max(interval, Math.min(pauseMs() / PAUSED_SHARE, SLOWEST_TO_SAVE_MS));

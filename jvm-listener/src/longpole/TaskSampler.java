@@ -26,7 +26,7 @@ final class TaskSampler {
   private static final int MOST_HELD = 1000;
   private static final long YOUNG_MS = 250;
   private static final long OLDEST_EVERY_MS = 2000;
-  private static final long LONGEST_SLEEP_MS = 200;
+  private static final long LONGEST_SLEEP_MS = 100;
   // Of a round trip, most of which is the network and serialization.
   private static final double PAUSE_SHARE = 0.2;
 
@@ -114,22 +114,25 @@ final class TaskSampler {
       }
       double waitedMs = 0;
       double dueMs = 0;
+      double sleptMs = 0;
       while (thread == Thread.currentThread() && !spark.isStopped()) {
         Map<Long, TaskSetManager> running = running();
         Set<Integer> stages = new HashSet<>();
         running.values().forEach(tasks -> stages.add(tasks.stageId()));
         double intervalMs = pace.intervalMs(stages, dueMs);
-        // A slow pace is waited out in steps, since a new stage quickens it.
-        if (waitedMs >= 0.75 * intervalMs || running.isEmpty()) {
-          sample(choose(running, waitedMs), executors);
+        waitedMs += running.isEmpty() ? 0 : sleptMs;
+        // A slow pace is waited out in steps, since a stage that lasts quickens it.
+        double stepMs = Math.min(intervalMs, LONGEST_SLEEP_MS);
+        if (!running.isEmpty() && waitedMs >= intervalMs - 0.25 * stepMs) {
+          sample(choose(running, Math.min(waitedMs, 2 * intervalMs)), executors);
           waitedMs = 0;
         }
         // At random, so as not to keep step with a task's own rhythm.
-        dueMs = Math.min(intervalMs, LONGEST_SLEEP_MS) * ThreadLocalRandom.current().nextDouble(0.75, 1.25);
+        dueMs = stepMs * ThreadLocalRandom.current().nextDouble(0.75, 1.25);
         long began = System.nanoTime();
         Thread.sleep((long) dueMs);
         // A long collection stops this thread too, and is no more the next stack's than any other's.
-        waitedMs += Math.min(msSince(began), 2 * dueMs);
+        sleptMs = Math.min(msSince(began), 2 * dueMs);
       }
     } catch (Throwable thrown) {
       if (!spark.isStopped()) {
