@@ -9,7 +9,7 @@ from pyspark.sql import SparkSession
 
 import longpole
 
-from .case import all_cases
+from .case import SCALE, all_cases
 
 
 @click.command()
@@ -17,8 +17,9 @@ from .case import all_cases
 @click.option("--history", type=Path, help="Where the runs go.")
 @click.option("--master", default="local[2]")
 @click.option("--rounds", default=1, help="How many times to run each half of a case.")
+@click.option("--scale", default=1, help="How many times the usual rows each case gets.")
 @click.option("--quiet", is_flag=True, help="Record the runs, and print no reports.")
-def main(names, history, master, rounds, quiet):
+def main(names, history, master, rounds, scale, quiet):
     """Run each CASE with its costly part and without. With none, list the cases."""
     cases = all_cases()
     if not names:
@@ -34,6 +35,7 @@ def main(names, history, master, rounds, quiet):
         .config("spark.ui.enabled", "false")
         .config("spark.ui.showConsoleProgress", "false")
         .config("spark.sql.shuffle.partitions", "4")
+        .config(SCALE, scale)
         .config(map=longpole.config(history=history))
         .getOrCreate()
     )

@@ -12,6 +12,7 @@ from typing import Any
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+SCALE = "spark.hotspots.scale"
 _MODULES = ("in_jvm", "in_python", "held_out")
 _MARK = "# planted"
 _CASES: dict[str, "Case"] = {}
@@ -66,6 +67,7 @@ def rows(spark: SparkSession, count: int) -> DataFrame:
         number % 997,
         F.lit(" ms from the eastern data centre"),
     )
+    count *= int(spark.conf.get(SCALE, "1"))
     return spark.range(0, count, numPartitions=4).select(
         "id", (number % 1000).alias("key"), text.alias("text")
     )

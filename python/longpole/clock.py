@@ -10,6 +10,7 @@ from longpole.errors import LongpoleError
 Age = str | timedelta | date
 
 DAY_MS = 86_400_000
+SURELY_DEAD_MS = 7 * DAY_MS  # a driver that has been silent for so long
 _UNIT_MS = {
     name: ms
     for names, ms in {

@@ -109,6 +109,23 @@ def test_a_client_that_vanishes_leaves_no_listener(server, tmp_path, monkeypatch
     eventually(lambda: server.listeners() == 0, 15)
 
 
+def test_a_client_that_slept_is_recorded_and_sampled_again(server, tmp_path, monkeypatch):
+    monkeypatch.setenv("LONGPOLE_CONNECT_LEASE_SECONDS", "3")
+    script = """
+        import subprocess
+        spark = builder.config(map=longpole.config(name="slept")).getOrCreate()
+        longpole.report()
+        subprocess.run(f"kill -STOP {os.getpid()}; sleep 5; kill -CONT {os.getpid()}", shell=True)
+        longpole.report()
+        spark.range(0, 2, 1, 2).selectExpr("reflect('java.lang.Thread', 'sleep', 1500L)").collect()
+        spark.stop()
+    """
+    run_script(tmp_path, server.client(script))
+    run = longpole.load("slept")
+    assert "The server dropped the listener for a while." in run.info.problems
+    assert run.stages[-1].stage_id in {sample.stage_id for sample in run.samples}
+
+
 def test_where_the_jar_is_refused_the_job_goes_on_with_one_message(server, tmp_path):
     # A proxy that allows no artifacts, as managed platforms have.
     script = f"""

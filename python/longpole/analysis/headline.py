@@ -13,7 +13,7 @@ from longpole.analysis.profile.hotspots import stage_hotspots
 from longpole.analysis.profile.reading import Activity
 from longpole.analysis.regression.verdicts import Standing
 from longpole.analysis.timing.driver_gaps import LABELS, UNSEEN, driver_gaps, is_thinking
-from longpole.analysis.timing.locations import Locator
+from longpole.analysis.timing.locations import Locator, shortened
 from longpole.analysis.timing.slots import wall_clock_time
 from longpole.analysis.timing.timeline import TimeSplit
 from longpole.model.records import Stage
@@ -133,15 +133,11 @@ def _work_of(run: Run, stage: Stage) -> str:
     """What a stage spent its time on, as closely as is known."""
     hot = next(iter(stage_hotspots(run, stage.stage_id)), None)
     place = Locator(run).of_stage(stage)
-    at = f", at {_short(str(place))}" if place else ""
+    at = f", at {shortened(str(place))}" if place else ""
     if hot and hot.share >= _MOSTLY and hot.activity == Activity.USER_CODE.value and hot.location:
-        return f", mostly in {hot.function or 'your code'} at {_short(hot.location)}"
+        return f", mostly in {hot.function or 'your code'} at {shortened(hot.location)}"
     if hot and hot.share >= _MOSTLY and hot.source == "samples" and hot.operator:
         return f", mostly in {hot.operator}{f' ({hot.function})' if hot.function else ''}{at}"
     names = main_operators(stage, stage_operators(run).get(stage.stage_id, ()))
     names = tuple(sorted(names, key=lambda name: not hot or name != hot.operator))[:_MOST_OPERATORS]
     return f" ({', '.join(names)}){at}" if names else at
-
-
-def _short(location: str) -> str:
-    return "/".join(location.split("/")[-2:])

@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from datetime import timedelta
-
 from msgspec import Struct
 
 from longpole.api.catalog import open_catalog
-from longpole.clock import Age, moment_ago
+from longpole.clock import SURELY_DEAD_MS, Age, moment_ago, now_ms
 from longpole.settings import PathOrUri
-
-_SURELY_DEAD = timedelta(days=7)
 
 
 class Pruned(Struct, frozen=True):
@@ -34,7 +30,7 @@ def prune(
     if name is not None and not rows:
         raise catalog.missing(name)
     # A run with no end may be an idle notebook, whose driver still counts on its files.
-    unended_ms = min(limit_ms, moment_ago(_SURELY_DEAD))
+    unended_ms = min(limit_ms, now_ms() - SURELY_DEAD_MS)
     old = [
         row.run_id
         for row in rows

@@ -100,13 +100,17 @@ class ConnectLink:
             "lease_ms": str(int(float(setting("connect.lease_seconds") or 45) * 1000)),
         }
         self.app_name: str | None = session.conf.get("spark.app.name", None)
+        self._profile = "profile off"
         session.addArtifacts(str(jar_path()))
         self._ask("open")
 
     def request(self, command: str) -> str:
         reply = self._ask(command)
-        if not reply and command.startswith(("pull", "sync")):
+        if command in ("profile on", "profile off"):
+            self._profile = command
+        elif not reply and command.startswith(("pull", "sync")):
             self._ask("open")
+            self._ask(self._profile)
             raise ListenerGone
         return reply
 

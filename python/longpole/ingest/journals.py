@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from longpole.clock import now_ms
+from longpole.clock import SURELY_DEAD_MS, now_ms
 from longpole.errors import LongpoleError
 from longpole.ingest import copies
 from longpole.model.endings import with_ending
@@ -30,7 +30,6 @@ _DIED = "The driver died before it could end the run."
 _RECENT_MS = 5000  # longer than a living JVM goes without writing
 _FRESH_MS = 3000  # A stored copy this young will do.
 _STALE_MS = 60_000  # One this old will not, whatever the journal costs to read.
-_SURELY_DEAD_MS = 7 * 86_400_000
 # However many applications are running, a listing reads only so much of their journals.
 _MOST_RUNNING_BYTES = 4 << 20
 _LEAST_BYTES = 256 << 10
@@ -154,7 +153,7 @@ def adopt_journals(catalog: Catalog, folder: Folder | None = None) -> list[str]:
             continue
         try:
             stored = catalog.sound_row(journal.run_id)
-            if stored and journal.last.exit is None and journal.silent_ms < _SURELY_DEAD_MS:
+            if stored and journal.last.exit is None and journal.silent_ms < SURELY_DEAD_MS:
                 if stored.complete:
                     journal.delete()
                 if stored.complete or _adds_little(journal, stored):
@@ -187,7 +186,7 @@ def _adopt(journal: Journal, catalog: Catalog) -> None:
         for run in runs:
             copies.show(run, catalog)
     # After an outage or a laptop's sleep, a silent journal may go on.
-    elif runs[0].info.end_ms is not None or journal.silent_ms >= _SURELY_DEAD_MS:
+    elif runs[0].info.end_ms is not None or journal.silent_ms >= SURELY_DEAD_MS:
         journal.delete()
 
 

@@ -8,6 +8,7 @@ from longpole import units
 from longpole.analysis.baseline import Baseline
 from longpole.analysis.regression import measures
 from longpole.analysis.regression.verdicts import Reading, Trend
+from longpole.analysis.timing.locations import shortened
 from longpole.model.records import Query
 from longpole.render.blocks import Cell, Column, Number, Numbers, Table, Tone
 from longpole.render.text import cut
@@ -186,8 +187,8 @@ def cost_label(currency: str | None) -> str:
 
 
 def place(location: str) -> str:
-    """A line of code, by its file and the folder that holds it. The JSON has the whole path."""
-    return brief("/".join(location.split("/")[-2:]), 100)
+    """A line of code. The JSON has the whole path."""
+    return brief(shortened(location), 100)
 
 
 def call_or_words(description: str | None) -> tuple[str, str]:

@@ -141,3 +141,8 @@ def _call_site(text: str | None) -> Place | None:
     if not site or _NOT_THE_USERS.search(site[2]):
         return None
     return Place(site[2], int(site[3]), call=site[1])
+
+
+def shortened(location: str) -> str:
+    """By its file and the folder that holds it."""
+    return "/".join(location.split("/")[-2:])
