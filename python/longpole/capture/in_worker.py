@@ -26,7 +26,7 @@ Place = tuple[int, int]  # a code object's id, and an offset in it
 Codes = dict[int, tuple[CodeType, str]]  # by id, each with its module's name
 Address = tuple[str, int, bytes]
 
-_FASTEST, _SLOWEST = 0.03, 1.0
+_FASTEST, _SLOWEST = 0.05, 1.0
 _FULLY_SAMPLED_PARTITIONS = 50  # later ones are sampled less, so a wide stage sends little more
 _SAMPLES_FOR_A_TASK = 200
 _YOUNG_MS = 250
@@ -36,7 +36,7 @@ _MOST_REPORT_BYTES = 256 << 10  # that the driver's inbox takes
 # A thread's stack and arena take up to 72 MiB of addresses, which count against this limit.
 _LEAST_MEMORY_LIMIT_MB = 4096
 _SLOW_SWITCH, _QUICK_SWITCH = 0.005, 0.00002
-_CPU_BUDGET, _MOST_CREDIT, _MOST_DEBT = 0.006, 0.05, 0.1  # a share of a core, and seconds
+_CPU_BUDGET, _MOST_CREDIT, _MOST_DEBT = 0.005, 0.03, 0.1  # a share of a core, and seconds
 _THINNING_PER_SECOND, _WAKES_FOR_A_SAMPLE = 100, 30
 _STARVED_SECONDS, _GIVE_WAY_SECONDS = 3.0, 0.25
 _CORES = os.cpu_count() or 1
