@@ -295,7 +295,7 @@ def test_a_plain_file_in_two_splits(follow, tmp_path):
 
 
 def test_an_inferred_schema(follow, tmp_path):
-    lines = [f"{n},{n / 7},2024-01-{n % 28 + 1:02},name {n}\n" for n in range(1_500_000)]
+    lines = [f"{n},{n / 7},2024-01-{n % 28 + 1:02},name {n}\n" for n in range(2_600_000)]
     path, schemas = write_gzip(tmp_path / "rows", lines), []
 
     def job(spark, finding):
@@ -395,7 +395,7 @@ def test_a_side_is_aggregated_before_its_join(follow):
 
 def test_a_cross_join_of_sides_that_are_aggregated_first(follow):
     def job(spark, finding):
-        left, right = (spark.range(0, 30_000, 1, 2).selectExpr(f"id % 50 {c}") for c in "ab")
+        left, right = (spark.range(0, 42_000, 1, 2).selectExpr(f"id % 50 {c}") for c in "ab")
         if finding:
             left, right = left.distinct(), right.distinct()
         return left.crossJoin(right).agg(F.max(F.hash("a", "b"))).first()
@@ -421,7 +421,7 @@ def test_one_pass_for_the_branches_of_a_union(follow, tmp_path):
 def test_an_rdd_join_with_a_small_side(follow):
     def job(spark, finding):
         context = spark.sparkContext
-        sales = context.range(0, 3_000_000, 1, 2).map(lambda n: (n % 1000, n))
+        sales = context.range(0, 5_000_000, 1, 2).map(lambda n: (n % 1000, n))
         tags = context.parallelize([(n % 900, n % 7) for n in range(1000)], 2)
         if finding:
             assert "(the argument of join())" in finding.advice

@@ -13,7 +13,7 @@ def spin(number):
 
 text = F.concat(F.lit("GET /shop/item user took "), "id", F.lit(" ms from the data centre"))
 took = F.regexp_extract(text, r".*(\\w+).*took (\\d+) ms", 2)
-spark.range(0, 120_000, 1, 2).select(F.sum(F.length(took))).collect()
+spark.range(0, 220_000, 1, 2).select(F.sum(F.length(took))).collect()
 spun = F.udf(spin, "long", useArrow=False)("id")
 assert spark.range(0, 8, 1, 2).select(F.sum(spun)).first()[0] == 28
 """

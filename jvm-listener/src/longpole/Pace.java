@@ -21,7 +21,7 @@ final class Pace {
   private static final double REST_PER_PAUSE = 20;
   // Once a first allowance is spent, pauses are held to this share of the time.
   private static final double PAUSED_SHARE = 0.003;
-  private static final double ALLOWANCE_MS = 50;
+  private static final double ALLOWANCE_MS = 200;
   private static final double SLOWEST_TO_SAVE_MS = 500;
   private static final int MOST_STAGES = 1000;
 
