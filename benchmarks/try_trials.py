@@ -6,13 +6,15 @@ Every run is a new `python job.py`, with its own JVM. The setting under trial te
 to compute. Runs are named after it, so `benchmarks.try_stopping FOLDER` can draw more trials.
 """
 
+import json
 import os
 import sys
 from pathlib import Path
 from statistics import median
 
 import longpole
-from tests.support.shell import longpole_json, run_script, script_file
+from tests.support.shell import longpole as shell
+from tests.support.shell import run_script, script_file
 from tests.support.spark import SESSION
 
 KEY, WHOLE, GAIN = "spark.trial.steps", 30_000_000, 0.1
@@ -42,8 +44,8 @@ def steps_for_the_gain(folder):
 def trials(folder, label, setting, count):
     command = [sys.executable, script_file(folder, JOB)]
     for _ in range(count):
-        told = longpole_json("try", "--yes", "--conf", setting, "--", *command, timeout=600)
-        (trial,) = told["trials"]
+        done = shell("try", "--json", "--yes", "--conf", setting, "--", *command, timeout=600)
+        (trial,) = json.loads(done.stdout)["trials"]
         print(f"{label}: {trial['verdict']}. {trial['line']}", flush=True)
 
 

@@ -132,7 +132,7 @@ def recorded(folder, suite):
 
 
 def evaluate(folder, suite, show_pairs):
-    from longpole.analysis.simulation.replay import Replay
+    from longpole.analysis.simulation.whatif import predict
 
     def line(label, errors):
         ours, divided = ([abs(pair[n]) for pair in errors] for n in (0, 1))
@@ -145,7 +145,7 @@ def evaluate(folder, suite, show_pairs):
         real = {slots: run_baseline(run).wall_clock_ms for slots, run in runs.items()}
         errors = []
         for had, wanted in itertools.permutations(sorted(runs), 2):
-            predicted = Replay(runs[had]).wall_clock_ms(wanted)
+            predicted = predict(runs[had], wanted).wall_clock_ms
             errors.append(
                 (predicted / real[wanted] - 1, real[had] * had / wanted / real[wanted] - 1)
             )

@@ -10,6 +10,7 @@ from longpole.analysis.simulation.whatif import predict, scaling
 from longpole.clock import deadline_ms
 from longpole.model.records import Operator
 from longpole.store.catalog import Catalog
+from tests.support.operators import plan, shuffle
 from tests.support.runs import T0, RunBuilder
 from tests.support.shell import longpole as command
 from tests.support.shell import longpole_json
@@ -140,6 +141,19 @@ def two_task_scan(files, format="csv", megabytes=100, times=(MINUTE, MINUTE)):
 )
 def test_a_file_scan_is_split_anew_as_far_as_its_files_are_known_to_allow(run, slots, seconds):
     assert predict(run, slots).wall_clock_ms == pytest.approx(1000 * seconds, abs=1)
+
+
+@pytest.mark.parametrize(("empty", "seconds"), [(0, 15), (196, 30)])
+def test_a_shuffle_that_aqe_merged_is_split_anew_as_far_as_it_has_partitions(empty, seconds):
+    builder = RunBuilder(cores=2)
+    writer = builder.stage([1] * 2)
+    fields = {"stage": {"parent_ids": (writer,)}, "shuffle_local_bytes": 40 << 20}
+    reader = builder.stage([MINUTE] * 2, **fields)
+    # No task updates the reader's metrics, so it names no stage.
+    merged = {"traits": ("coalesced",), "metrics": {"number of empty partitions": empty}}
+    nodes = ("AQEShuffleRead", None, merged), ("Exchange", 0, shuffle(writer, reader, 80 << 20))
+    builder.query([writer, reader], plan(*nodes))
+    assert predict(builder.build(), 8).wall_clock_ms == pytest.approx(1000 * seconds, rel=0.01)
 
 
 def test_the_range_widens_with_distance_and_reaches_below_a_stall():

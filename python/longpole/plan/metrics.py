@@ -17,6 +17,7 @@ class Metric(Enum):
     )
     BYTES_READ = ("size of files read", "total data file size (bytes)")
     PARTITIONS_READ = ("number of partitions read", "partitions read")
+    EMPTY_PARTITIONS = ("number of empty partitions",)
     LISTING_MS = ("metadata time", "metadata time (ms)", "driver time - list and filter partitions")
     SCAN_MS = ("scan time", "scan time total (min, med, max)")
 

@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from longpole.analysis.identity import stage_operators
+from longpole.analysis.identity import plans
 from longpole.analysis.memo import per_run
 from longpole.analysis.simulation.replay import Change, EvenTasks, Replay
 from longpole.model import spark_defaults as conf
-from longpole.model.records import Operator, Stage
+from longpole.model.records import Stage
 from longpole.model.run import Run
 from longpole.model.spark_values import is_true, parse_bytes, parse_number
 from longpole.plan.kinds import Kind, kind_of
@@ -49,6 +49,8 @@ class Splittable(NamedTuple):
         wanted = math.ceil(self.shares(slots) - 1e-6)
         if wanted == math.ceil(self.shares(self.slots) - 1e-6):
             return recorded
+        if wanted > slots:
+            wanted = round(self.shares(slots))  # A small remainder does not take a whole wave.
         return int(min(wanted, max(self.possible_tasks if possible else self.sure_tasks, recorded)))
 
     def split_in(self, tasks: int) -> EvenTasks:
@@ -74,13 +76,11 @@ def resplit(run: Run, slots: int, possible: bool = False) -> Change:
 @per_run
 def splittables(run: Run) -> list[Splittable]:
     stages = [stage for stage in run.stages if _is_candidate(run, stage)]
-    operators, replay = stage_operators(run) if stages else {}, Replay(run)
+    replay = Replay(run)
     return [
         each
         for stage in stages
-        for each in _readings(
-            run, stage, replay.slots_during(stage.key) or 1, operators.get(stage.stage_id, [])
-        )
+        for each in _readings(run, stage, replay.slots_during(stage.key) or 1)
         # The recorded count confirms the formula.
         if each.shares(each.slots) - 0.5 <= stage.tasks_succeeded < 2 * each.shares(each.slots) + 1
     ]
@@ -94,15 +94,16 @@ def _is_candidate(run: Run, stage: Stage) -> bool:
     return even and not any(run.setting(key, stage.query_id) for key in _PINS)
 
 
-def _readings(
-    run: Run, stage: Stage, slots: int, operators: list[Operator]
-) -> Iterator[Splittable]:
+def _readings(run: Run, stage: Stage, slots: int) -> Iterator[Splittable]:
     def setting(key: str) -> str | None:
         return run.setting(key, stage.query_id) or conf.DEFAULTS.get(key)
 
     def size(key: str) -> int:
         return parse_bytes(setting(key)) or 1
 
+    # With those that have no metrics of a task's, such as AQE's reader.
+    plan = plans(run).get(stage.query_id)
+    operators = plan.in_stage(stage.stage_id) if plan else []
     tasks, kinds = stage.tasks_succeeded, {kind_of(operator) for operator in operators}
     if Kind.COALESCE in kinds or "CoalescedRDD" in stage.rdd_kinds:
         return
@@ -122,6 +123,7 @@ def _readings(
         if is_true(setting(conf.PARALLELISM_FIRST)) and stage.shuffle_read_bytes:
             written = [op.partitions or 0 for op in operators if kind_of(op) is Kind.SHUFFLE]
             most = max(written, default=0) or parse_number(setting(conf.SHUFFLE_PARTITIONS)) or 0
+            most -= max(Metric.EMPTY_PARTITIONS.of(op) or 0 for op in operators)
             bounds = size(conf.MIN_PARTITION_SIZE), size(conf.ADVISORY_SIZE)
             yield Splittable(stage, slots, stage.shuffle_read_bytes, *bounds, most, most)
     elif tasks == slots * stage.task_cpus > 1 and "ParallelCollectionRDD" in stage.rdd_kinds:
