@@ -187,10 +187,15 @@ def test_a_coalesce_is_replaced_by_a_shuffle_of_the_rows_that_reach_it():
 
 
 @pytest.mark.parametrize(
-    ("size", "found"), [(2 * MB, "too_few_tasks"), (80 * MB, "data_skew")], ids=["small", "hot"]
+    ("size", "config", "found"),
+    [
+        (2 * MB, {}, "too_few_tasks"),
+        (80 * MB, {}, "data_skew"),
+        (60 * MB, {"spark.sql.adaptive.coalescePartitions.minPartitionNum": "1"}, "too_few_tasks"),
+    ],
 )
-def test_one_task_is_a_hot_key_if_aqe_would_have_left_more(size, found):
-    builder = warm(cores=8)
+def test_one_task_is_a_hot_key_if_aqe_would_have_left_more(size, config, found):
+    builder = warm(cores=8, config=config)
     writer = builder.stage([500] * 8)
     merged = {"scopes": ("AQEShuffleRead",)}
     reader = builder.stage([60_000], stage=merged, shuffle_local_bytes=size)

@@ -33,6 +33,7 @@ ORIGINS = (
 )
 
 _INITIAL_PARTITIONS = "spark.sql.adaptive.coalescePartitions.initialPartitionNum"
+_LEAST_PARTITIONS = "spark.sql.adaptive.coalescePartitions.minPartitionNum"
 _BY_NUMBER = ("REPARTITION_BY_NUM", "REPARTITION_WITH_NUM")
 _REQUIRED = "ENSURE_REQUIREMENTS"
 _OVER_TARGET = 1.5  # AQE goes by rough sizes
@@ -260,7 +261,8 @@ def has_hot_partition(context: RuleContext, stage: Stage) -> bool:
     target: float = settings.size(conf.ADVISORY_SIZE)
     # Where executors come and go, it may have planned for fewer slots.
     if settings.flag(conf.PARALLELISM_FIRST) and not grows_on_demand(context.run):
-        planned_for = settings.number("spark.default.parallelism") or context.slots(stage)
+        asked = settings.number(_LEAST_PARTITIONS) or settings.number("spark.default.parallelism")
+        planned_for = asked or context.slots(stage)
         target = min(target, (stage.shuffle_read_bytes or 0) / planned_for)
     # Partitions under the minimum size are added to a neighbour, however large that is.
     largest = _OVER_TARGET * target + 3 * settings.size(conf.MIN_PARTITION_SIZE)
