@@ -86,6 +86,7 @@ SOURCES = (Kind.SCAN, Kind.STREAM_SCAN)
 SHUFFLED_JOINS = (Kind.SORT_MERGE_JOIN, Kind.SHUFFLED_HASH_JOIN)
 KEYLESS_JOINS = (Kind.NESTED_LOOP_JOIN, Kind.CARTESIAN_JOIN)
 JOINS = (*SHUFFLED_JOINS, Kind.BROADCAST_HASH_JOIN, *KEYLESS_JOINS)
+REQUIRED = "ENSURE_REQUIREMENTS"  # the origin of a shuffle that Spark added, and no code asked for
 UDFS = (Kind.ROW_UDF, Kind.ARROW_UDF)
 # They say how a plan was run, and nothing of what the query does.
 INCIDENTAL = (Kind.CODEGEN, Kind.SHUFFLE_READ, Kind.WRAPPER)

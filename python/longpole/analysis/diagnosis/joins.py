@@ -6,7 +6,7 @@ from longpole.analysis.diagnosis.spark_settings import MIB, Settings
 from longpole.analysis.diagnosis.wording import listed
 from longpole.model import spark_defaults as conf
 from longpole.model.records import Operator
-from longpole.plan.kinds import Kind, kind_of
+from longpole.plan.kinds import REQUIRED, Kind, kind_of
 from longpole.plan.metrics import Metric
 from longpole.plan.tree import QueryPlan
 
@@ -42,7 +42,7 @@ def data_bytes(exchange: Operator | None) -> int:
 
 def is_required(shuffle: Operator | None) -> bool:
     """Whether the join asked for it. One that the user asked for stays, whatever the join does."""
-    return shuffle is not None and shuffle.origin in (None, "ENSURE_REQUIREMENTS")
+    return shuffle is not None and shuffle.origin in (None, REQUIRED)
 
 
 def needs_it_again(plan: QueryPlan, join: Operator) -> bool:

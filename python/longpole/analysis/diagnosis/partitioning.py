@@ -19,7 +19,7 @@ from longpole.analysis.diagnosis.work_costs import (
 from longpole.analysis.timing.shapes import grows_on_demand
 from longpole.model import spark_defaults as conf
 from longpole.model.records import Operator, Stage
-from longpole.plan.kinds import UDFS, Kind, kind_named, kind_of
+from longpole.plan.kinds import REQUIRED, UDFS, Kind, kind_named, kind_of
 from longpole.plan.metrics import Metric
 from longpole.plan.tree import QueryPlan, writers
 
@@ -33,9 +33,7 @@ ORIGINS = (
 )
 
 _INITIAL_PARTITIONS = "spark.sql.adaptive.coalescePartitions.initialPartitionNum"
-_LEAST_PARTITIONS = "spark.sql.adaptive.coalescePartitions.minPartitionNum"
 _BY_NUMBER = ("REPARTITION_BY_NUM", "REPARTITION_WITH_NUM")
-_REQUIRED = "ENSURE_REQUIREMENTS"
 _OVER_TARGET = 1.5  # AQE goes by rough sizes
 _ROW_GROUP_BYTES = 128 * MIB  # Parquet's default
 _ROW_BYTES = 50  # when shuffled, at least
@@ -256,13 +254,16 @@ def _limit_was_not_reached(context: RuleContext, plan: QueryPlan, shuffle: Opera
 def has_hot_partition(context: RuleContext, stage: Stage) -> bool:
     """Whether a task read more than AQE merges into one, and so had one large shuffle partition."""
     shuffles, settings = context.shuffles_read(stage), context.settings_of(stage)
-    if stage.input_bytes or not shuffles or any(s.origin != _REQUIRED for s in shuffles):
+    if stage.input_bytes or not shuffles or any(s.origin != REQUIRED for s in shuffles):
         return False
     target: float = settings.size(conf.ADVISORY_SIZE)
     # Where executors come and go, it may have planned for fewer slots.
     if settings.flag(conf.PARALLELISM_FIRST) and not grows_on_demand(context.run):
-        asked = settings.number(_LEAST_PARTITIONS) or settings.number("spark.default.parallelism")
-        planned_for = asked or context.slots(stage)
+        planned_for = (
+            settings.number(conf.MIN_PARTITION_NUM)
+            or settings.number("spark.default.parallelism")
+            or context.slots(stage)
+        )
         target = min(target, (stage.shuffle_read_bytes or 0) / planned_for)
     # Partitions under the minimum size are added to a neighbour, however large that is.
     largest = _OVER_TARGET * target + 3 * settings.size(conf.MIN_PARTITION_SIZE)

@@ -18,7 +18,7 @@ _PINS = (
     "spark.default.parallelism",
     "spark.sql.leafNodeDefaultParallelism",
     "spark.sql.files.minPartitionNum",
-    "spark.sql.adaptive.coalescePartitions.minPartitionNum",
+    conf.MIN_PARTITION_NUM,
 )
 # A longest task further above the mean is one key or row group, which no split would divide.
 _MOST_UNEVEN = 1.7

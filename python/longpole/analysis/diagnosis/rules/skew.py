@@ -29,7 +29,7 @@ from longpole.analysis.profile.stragglers import straggler_sentence
 from longpole.analysis.simulation.replay import Change
 from longpole.analysis.timing import slots
 from longpole.model.records import Operator, Stage
-from longpole.plan.kinds import JOINS, Kind, kind_of
+from longpole.plan.kinds import JOINS, REQUIRED, Kind, kind_of
 from longpole.plan.metrics import Metric
 from longpole.plan.text import WITHHELD
 from longpole.plan.tree import QueryPlan
@@ -78,9 +78,11 @@ class Skew(Rule):
 
 def _merged_into_one(context: RuleContext, stage: Stage) -> Candidate | None:
     """AQE can add every small partition to the hot one, which leaves no task to compare it with."""
-    found, count = _keyed_shuffle(context, stage), context.slots(stage)
+    found = _keyed_shuffle(context, stage)
     planned = (found and found[1].partitions) or 0
-    if min(planned, count) < 2 or stage.tasks_failed or not has_hot_partition(context, stage):
+    if planned < 2 or stage.tasks_failed or not has_hot_partition(context, stage):
+        return None
+    if (count := context.slots(stage)) < 2:
         return None
     kind = _data_kind(context, stage)
     evidence = (
@@ -219,7 +221,7 @@ def _data_kind(context: RuleContext, stage: Stage) -> str:
         return _KINDS[kind_of(user)]
     if shuffle.partitioning == "range":
         return "sort"
-    return "shuffle" if shuffle.origin == "ENSURE_REQUIREMENTS" else "repartition"
+    return "shuffle" if shuffle.origin == REQUIRED else "repartition"
 
 
 def _explain(

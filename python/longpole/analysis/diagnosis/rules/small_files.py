@@ -215,13 +215,13 @@ def _explain_write(
     counts_folders = Metric.FOLDERS_WRITTEN.of(write) is not None
     if at_limit or (counts_folders and files > 2 * stage.tasks_succeeded * max(folders, 1)):
         evidence += " Each task split its own output, so fewer tasks would not help."
-        text = (
-            "If its readers allow it, remove or raise the write's maxRecordsPerFile, or use fewer"
+        step = (
+            f"remove {_ROWS_PER_FILE} (now {limit:.0f})"
+            if at_limit
+            else "remove or raise the write's maxRecordsPerFile, or use fewer buckets"
         )
-        text += " buckets."
-        if at_limit:
-            text = f"If its readers allow it, remove {_ROWS_PER_FILE} (now {limit:.0f})."
-        advice, caveat = Advice("larger_files", text), "A reader may rely on the limit."
+        advice = Advice("larger_files", f"If its readers allow it, {step}.")
+        caveat = "A reader may rely on the limit."
     elif is_sorted(context, stage) and (not folders or files > 2 * folders):
         advice = Advice("coalesce", f"Call coalesce({count}) before the write: it keeps the order.")
     elif not folders:
