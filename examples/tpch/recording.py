@@ -11,7 +11,7 @@ from pyspark.sql import SparkSession
 
 import longpole
 
-from . import lake, more_jobs
+from . import lake, more_jobs, third_jobs
 from .jobs import JOBS, read_csv
 
 _SETTINGS = {
@@ -33,6 +33,7 @@ def start(folder: Path) -> SparkSession:
     """A warm session that keeps its history and its event log in `folder`."""
     lake.prepare()
     more_jobs.prepare()
+    third_jobs.prepare()
     logs = folder.resolve() / "logs"
     logs.mkdir(parents=True, exist_ok=True)
     # Python workers import the jobs.
