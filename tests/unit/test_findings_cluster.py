@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from longpole.analysis.findings import diagnose
 from longpole.analysis.summary import summarize
+from longpole.analysis.timing.driver_gaps import driver_gaps
 from longpole.model.records import Cache, Job, Stage
 from longpole.model.samples import Sample
 from tests.support.advice import advised
@@ -204,8 +205,9 @@ def test_objects_cached_in_a_full_heap_are_named():
     run = collecting({}, 3900, stage={"cached_rdd_ids": (7,)}).build(
         caches=[Cache(rdd_id=7, level="MEMORY_ONLY")]
     )
-    advice = {finding.cause: finding.advice_id for finding in diagnose(run).findings}
-    assert advice["gc"] == "serialized_cache"
+    (finding,) = (finding for finding in diagnose(run).findings if finding.cause == "gc")
+    assert "RDD 7 is cached as objects" in finding.evidence
+    assert finding.advice_id == "spark.executor.memory"
 
 
 def test_a_sampled_call_for_a_collection_is_named_however_full_the_heap():
@@ -284,3 +286,35 @@ def test_rdd_code_under_a_query_is_serialized_too(reader, found):
     joined = builder.stage([1000] * 4, stage={"rdd_kinds": (reader,), "parent_ids": (writer,)})
     builder.query([writer, joined])
     assert causes(builder).count("serialization") == found
+
+
+@pytest.mark.parametrize(("block_bytes", "wanted"), [(8192, "25"), (1024, "12"), (40_000, None)])
+def test_small_blocks_are_answered_with_a_count_that_keeps_the_slots_busy(block_bytes, wanted):
+    builder = warm()
+    fetched = {"shuffle_remote_blocks": 100, "shuffle_remote_bytes": 100 * block_bytes}
+    reducer = {"rdd_kinds": ("ShuffledRowRDD",)}
+    builder.stage([2_000] * 200, fetch_wait_ms=1_000, stage=reducer, **fetched)
+    assert advised(only(builder)).get("spark.sql.shuffle.partitions") == wanted
+
+
+@pytest.mark.parametrize(
+    ("first", "arrival_ms", "kind"),
+    [(True, 0, "executor_wait"), (False, 19_800, "executor_wait"), (False, 9_000, "scheduling")],
+)
+def test_executors_that_are_listed_but_take_no_task_are_waited_for(first, arrival_ms, kind):
+    builder = RunBuilder(executors=2)
+    if not first:
+        builder.stage([1_000])
+    builder.executors[1] = replace(builder.executors[1], added_ms=T0 + arrival_ms)
+    ready = T0 + builder.now
+    builder.stage([1_000], at=20_000, job={"start_ms": ready}, stage={"submitted_ms": ready})
+    gaps = driver_gaps(builder.build())
+    assert [(gap.kind, gap.start_ms, gap.end_ms) for gap in gaps] == [(kind, ready, T0 + 20_000)]
+
+
+@covers("executor_wait.not_ready")
+def test_executors_that_are_there_in_time_are_not_asked_for_sooner():
+    builder = RunBuilder(executors=2)
+    builder.stage([9_000] * 8, at=20_000, job={"start_ms": T0}, stage={"submitted_ms": T0})
+    finding = only(builder)
+    assert (finding.advice_id, finding.recoverable_ms) == ("read_start_up_log", 20_000)

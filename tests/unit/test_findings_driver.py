@@ -185,3 +185,21 @@ def test_short_gaps_that_grow_in_a_loop_add_up(sizes):
 def test_different_queries_from_one_line_are_no_lineage():
     sizes = [n + 40 * (n % 2) for n in range(5, 29)]
     assert "plan" not in causes(loop([10 * size for size in sizes], sizes))
+
+
+def commands(name, count):
+    builder = warm()
+    for n in range(count):
+        span = {"start_ms": T0 + builder.wait(20).now, "end_ms": T0 + builder.wait(80).now}
+        operator = Operator(operator_id=0, parent_id=None, name=f"Execute {name}")
+        builder.queries.append(Query(query_id=n, operators=(operator,), **span))
+    builder.stage([1_000] * 4)
+    return builder
+
+
+@covers("driver_gap.many_commands")
+def test_quick_commands_add_up_if_one_could_do_for_all():
+    finding = only(commands("AlterTableAddPartitionCommand", 100))
+    assert (finding.kind, finding.recoverable_ms) == ("many_commands", 99 * 100)
+    assert causes(commands("AlterTableAddPartitionCommand", 29)) == []
+    assert causes(commands("CreateViewCommand", 100)) == []

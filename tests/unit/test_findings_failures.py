@@ -37,6 +37,7 @@ def retried(error, **info):
 @covers(
     "failures.heap_memory",
     "failures.native_memory",
+    "failures.gpu_memory",
     "failures.container_memory",
     "failures.preemption",
     "failures.scale_down",
@@ -53,6 +54,8 @@ def retried(error, **info):
     [
         (OUT_OF_HEAP, "heap_memory", "spark.executor.memory"),
         ("java.lang.OutOfMemoryError: Direct buffer memory", "native_memory", "native_memory"),
+        ("torch.OutOfMemoryError: CUDA out of memory.", "gpu_memory", "hold_less_on_the_gpu"),
+        ("rapids.jni.GpuRetryOOM: GPU OutOfMemory", "gpu_memory", "hold_less_on_the_gpu"),
         ("Container killed by YARN for exceeding memory limits", "container_memory", OVERHEAD),
         (
             POD + "container statuses:\n\t termination reason: OOMKilled",

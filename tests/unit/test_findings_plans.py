@@ -38,6 +38,19 @@ def test_a_cross_join_but_not_with_one_row(left, found):
     assert causes(one_stage(("BroadcastNestedLoopJoin", None, {}), *sides)) == found
 
 
+def test_a_slow_condition_is_priced_by_the_pairs_share_of_the_stage():
+    def saved(rows, **join):
+        sides = [("Range", 0, {"metrics": {ROWS: rows}})] * 2
+        found = diagnose(one_stage(("BroadcastNestedLoopJoin", None, join), *sides).build())
+        return sum(finding.recoverable_ms for finding in found.findings)
+
+    whole = saved(10**6)
+    assert saved(40_000) == whole > 0
+    # Too few pairs to have taken that long, but for a costly function.
+    assert saved(6_000) == 0
+    assert saved(6_000, functions=("levenshtein",)) == whole
+
+
 @covers("small_files.read")
 def test_small_files_are_counted():
     finding = only(one_stage(("Scan", None, scan(10**6, files=20_000, size=200 * MB))))

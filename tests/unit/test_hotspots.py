@@ -224,6 +224,7 @@ def test_the_headline_is_the_hot_line():
 def test_known_calls_get_their_remedies():
     kinds = {
         "pandas.core.frame.DataFrame.iterrows": "row_by_row",
+        "pandas.core.series.Series.map": "row_by_row",
         "json.loads;json.decoder.JSONDecoder.decode": "set_up",
         "re.compile": "set_up",
         "PATTERN.match": "regex",

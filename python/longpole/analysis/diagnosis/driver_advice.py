@@ -5,11 +5,7 @@ from typing import NamedTuple
 from longpole.analysis.diagnosis.candidate import Advice
 
 ARROW = "spark.sql.execution.arrow.pyspark.enabled"
-HIVE_COMMIT = Advice(
-    "no_hive_writer",
-    "Write to a Parquet data source table or a table format: Hive's writer moves every file out of"
-    " a staging folder, which on an object store is a copy.",
-)
+ROUTINE_MS = 300  # what any action may cost the driver
 
 
 class Remedy(NamedTuple):
@@ -50,7 +46,8 @@ ADVICE = {
     "broadcast": Remedy(
         Advice(
             "broadcast_less",
-            "Broadcast less: select only the needed columns and rows of the small side.",
+            "Before the join, filter the broadcast side to the rows that can match. Spark already"
+            " leaves out the columns that the query does not use.",
         ),
         "BroadcastExchange shows its time to build in the SQL tab of Spark's UI.",
         "A shuffled join in its place costs time too.",
@@ -76,7 +73,8 @@ ADVICE = {
     "command": Remedy(
         Advice(
             "fewer_commands",
-            "Issue fewer catalog commands, such as one ALTER TABLE for many partitions.",
+            "Issue fewer catalog commands: one ALTER TABLE can take many partitions, columns or"
+            " properties.",
         ),
         "The SQL tab of Spark's UI lists these as queries without jobs.",
         "Their time is the metastore's or the storage's, not Spark's.",

@@ -34,6 +34,13 @@ _PLAIN = {
         ),
         "The container must have room for it too, in its overhead.",
     ),
+    "gpu_memory": (
+        Advice(
+            "hold_less_on_the_gpu",
+            "Hold less on the GPU at once: use smaller batches, or run fewer tasks on each GPU.",
+        ),
+        "Neither a larger heap nor more overhead adds to a GPU's memory.",
+    ),
     "result_size": (
         Advice(
             "collect_less", "Write the rows out, or aggregate them, in place of collecting them."

@@ -30,6 +30,10 @@ REASONS = {
         r"memory limits|OOMKilled|memoryOverhead|low on resource:? \[?memory"
         r"|(?:code|status):? -104\b",
     ),
+    "gpu_memory": Reason(
+        "a GPU out of memory",
+        r"CUDA out of memory|GPU OutOfMemory|(?:torch|cupy)[\w.]{0,32}\.OutOfMemoryError",
+    ),
     "native_memory": Reason(
         "a JVM out of memory other than its heap",
         r"direct (?:buffer )?memory|Metaspace|native thread",

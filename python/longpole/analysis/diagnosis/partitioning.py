@@ -36,6 +36,7 @@ _INITIAL_PARTITIONS = "spark.sql.adaptive.coalescePartitions.initialPartitionNum
 _BY_NUMBER = ("REPARTITION_BY_NUM", "REPARTITION_WITH_NUM")
 _OVER_TARGET = 1.5  # AQE goes by rough sizes
 _ROW_GROUP_BYTES = 128 * MIB  # Parquet's default
+_GOOD_TASK_BYTES = 128 * MIB
 _ROW_BYTES = 50  # when shuffled, at least
 _WRITE_BYTE_MS, _WRITE_ROW_MS = 100e-6, 500e-6
 _WORTH_MOVING = 0.5  # of a stage's work must be left to spread, after twice the shuffle's cost
@@ -57,6 +58,12 @@ class Origin(NamedTuple):
 
 def task_count(stage: Stage) -> int:
     return stage.num_tasks or stage.tasks_succeeded or 1
+
+
+def fewest_tasks(context: RuleContext, stage: Stage) -> int:
+    """That keep every slot busy, and none of which reads too much."""
+    read = (stage.input_bytes or 0) + (stage.shuffle_read_bytes or 0)
+    return max(TASKS_PER_SLOT * context.slots(stage), math.ceil(read / _GOOD_TASK_BYTES))
 
 
 def repartition_of(context: RuleContext, stage: Stage, fixed_ms: float) -> Repartition | None:

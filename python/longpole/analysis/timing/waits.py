@@ -29,7 +29,31 @@ def without_executors(run: Run, running: list[Interval]) -> list[Interval]:
     left_ms = np.append(starts, np.iinfo(np.int64).max)[starts.searchsorted(submitted)]
     refused = left_ms < launched
     leaving = union(zip(submitted[refused].tolist(), left_ms[refused].tolist(), strict=True))
-    return union([*zip(starts.tolist(), ends.tolist(), strict=True), *subtract(leaving, running)])
+    absent = zip(starts.tolist(), ends.tolist(), strict=True)
+    missing = union([*absent, *subtract(leaving, running)])
+    return union([*missing, *_until_one_was_ready(run, running, missing)])
+
+
+def _until_one_was_ready(
+    run: Run, running: list[Interval], missing: list[Interval]
+) -> list[Interval]:
+    """Executors are listed while they still start their plugins, and after they have hung.
+
+    That shows as a long wait for a stage's first task: the application's first of all, or one
+    that starts as soon as another executor comes.
+    """
+    info = run.info
+    if info.cluster_manager == "local" or info.parent_run_id is not None or info.lost_events:
+        return []
+    submitted, launched, _ = stage_graph(run).epoch
+    arrivals = np.sort([0, *(e.added_ms or 0 for e in slot_supply(run).executors)])
+    arrived = arrivals[arrivals.searchsorted(launched, "right") - 1]
+    woken = launched - arrived <= _USUAL_LAUNCH_MS
+    if running and run.jobs and not run.jobs[0].job_id:
+        woken |= launched == running[0][0]
+    waits = union(zip(submitted[woken].tolist(), launched[woken].tolist(), strict=True))
+    idle = subtract(subtract(waits, running), missing)
+    return [(start, end) for start, end in idle if end - start >= _SCHEDULER_PATIENCE_MS]
 
 
 def none_ever_came(run: Run) -> bool:

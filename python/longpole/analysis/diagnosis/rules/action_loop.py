@@ -7,6 +7,7 @@ from functools import partial
 from longpole import units
 from longpole.analysis.diagnosis.actions import Action, loops
 from longpole.analysis.diagnosis.candidate import Advice, Candidate, Explanation
+from longpole.analysis.diagnosis.driver_advice import ROUTINE_MS
 from longpole.analysis.diagnosis.rule import Rule
 from longpole.analysis.simulation.replay import Change
 
@@ -18,7 +19,7 @@ class ActionLoop(Rule):
 
     LEAST_ACTIONS = 30  # in all, and
     LEAST_TURNS = 10  # from each line that counts as part of a loop
-    SHORT_JOB_MS, SHORT_GAP_MS = 1_000, 300  # a longer gap is a finding of its own
+    SHORT_JOB_MS = 1_000
 
     def find(self) -> Iterator[Candidate]:
         if len(self.run.jobs) < self.LEAST_ACTIONS:
@@ -29,7 +30,7 @@ class ActionLoop(Rule):
             return
         actions = [action for line in sorted(lines, key=len, reverse=True) for action in line]
         stages = [stage for action in actions for stage in action.stages]
-        gaps = [gap for action in actions for gap in action.gaps if gap.ms <= self.SHORT_GAP_MS]
+        gaps = [gap for action in actions for gap in action.gaps if gap.ms <= ROUTINE_MS]
         idle_ms, running_ms = sum(gap.ms for gap in gaps), sum(a.running_ms for a in actions)
         if stages:
             kept = min(self._work_ms(actions) / running_ms, 1)
@@ -51,7 +52,7 @@ class ActionLoop(Rule):
             for action in actions
             if all((job.end_ms or 0) - job.start_ms < self.SHORT_JOB_MS for job in action.jobs)
         ]
-        idle_ms = sum(g.ms for action in short for g in action.gaps if g.ms <= self.SHORT_GAP_MS)
+        idle_ms = sum(g.ms for action in short for g in action.gaps if g.ms <= ROUTINE_MS)
         spent_ms = idle_ms + sum(action.running_ms for action in short)
         return short if spent_ms >= 2 * self._work_ms(short) else []
 

@@ -9,7 +9,8 @@ from longpole.analysis.diagnosis.candidate import Advice, Candidate, Explanation
 from longpole.analysis.diagnosis.plan_needs import PLANS, SIGNS
 from longpole.analysis.diagnosis.rule import Rule
 from longpole.analysis.diagnosis.wording import listed
-from longpole.model.records import Operator
+from longpole.analysis.diagnosis.work_costs import calls_costly_function, rows_handled
+from longpole.model.records import Operator, Stage
 from longpole.plan.kinds import KEYLESS_JOINS, Kind, kind_of
 from longpole.plan.tree import QueryPlan
 
@@ -22,6 +23,9 @@ class CrossJoin(Rule):
 
     FEW_ROWS = 10  # a side as small as this is a list of constants
     COMPARING = 0.95  # the most of a stage's computing
+    PAIRS_FOR_A_ROW = 20  # cost as much as a row through any other operator
+    # As long as to compare two numbers: for texts and decimals, and for a costly function.
+    SLOW_TIMES, COSTLY_TIMES = 20, 1_000
 
     def find(self) -> Iterator[Candidate]:
         context = self.context
@@ -34,11 +38,19 @@ class CrossJoin(Rule):
             if kind_of(join) is Kind.CARTESIAN_JOIN:
                 # Each task reads a partition of both sides, so their rows are counted many times.
                 pairs //= stage.tasks_succeeded
-            costs = {
-                stage: unit_costs.task_time_ms(stage, pairs * unit_costs.PAIR_MS, self.COMPARING)
-            }
+            costs = {stage: self._comparing_ms(stage, join, pairs)}
             explain = partial(_explain, plan, join, pairs)
             yield context.less_work("plan", "cross_join", costs, explain, most=self.COMPARING)
+
+    def _comparing_ms(self, stage: Stage, join: Operator, pairs: int) -> float:
+        """The pairs' share of all that the stage did, within what a condition can cost."""
+        costly = calls_costly_function(join)
+        others = rows_handled(self.context, stage) * (1 if costly else self.PAIRS_FOR_A_ROW)
+        least, most = (
+            unit_costs.task_time_ms(stage, pairs * unit_costs.PAIR_MS * times, self.COMPARING)
+            for times in (1, self.COSTLY_TIMES if costly else self.SLOW_TIMES)
+        )
+        return min(max(unit_costs.busy_ms(stage) * pairs / (pairs + others), least), most)
 
 
 def _explain(plan: QueryPlan, join: Operator, pairs: int) -> Explanation:

@@ -8,7 +8,7 @@ from longpole import units
 from longpole.analysis.diagnosis import needs
 from longpole.analysis.diagnosis.candidate import Advice, Candidate, Explanation
 from longpole.analysis.diagnosis.context import worthwhile_ms
-from longpole.analysis.diagnosis.driver_advice import ADVICE, ARROW, HIVE_COMMIT
+from longpole.analysis.diagnosis.driver_advice import ADVICE, ARROW, ROUTINE_MS
 from longpole.analysis.diagnosis.rule import Rule
 from longpole.analysis.diagnosis.spark_settings import MIB, Settings
 from longpole.analysis.identity import stage_signature
@@ -28,8 +28,8 @@ class DriverTime(Rule):
     needs = (needs.unattended_driver, needs.every_event)
     explains = ("sizing.too_many_executors",)
 
-    # Every action costs the driver something, the first of its kind more, a JVM's first query most.
-    ROUTINE_MS, NEW_ACTION_MS, FIRST_QUERY_MS = 300, 1_000, 4_000
+    # The first action of its kind costs the driver more than the rest, a JVM's first query most.
+    NEW_ACTION_MS, FIRST_QUERY_MS = 1_000, 4_000
     # Outside the wall clock: for imports, for an unwatched exit, and for first calls to a cold JVM.
     SET_UP_MS, EXIT_MS, COLD_JVM_MS = 1_000, 3_000, 15_000
     LARGE_RESULT_BYTES = 4 * MIB
@@ -75,7 +75,7 @@ class DriverTime(Rule):
     def _grouped(self, gaps: Sequence[Gap]) -> Groups:
         groups: Groups = defaultdict(list)
         for gap in gaps:
-            if gap.ms > self.ROUTINE_MS and gap.kind in ADVICE:
+            if gap.ms > ROUTINE_MS and gap.kind in ADVICE:
                 own = gap.place if gap.kind == "user_code" else None
                 where = f"{own.file} {own.function}" if own else ""
                 groups["collect" if self._follows_collect(gap) else gap.kind, where].append(gap)
@@ -113,7 +113,7 @@ class DriverTime(Rule):
         for gap in gaps:
             stage = self._last_stage(self.run.job_by_id.get(gap.job_id))
             action = stage_signature(stage) if stage else ()
-            usual_ms = self.ROUTINE_MS if action in seen else self.NEW_ACTION_MS
+            usual_ms = ROUTINE_MS if action in seen else self.NEW_ACTION_MS
             cold = cold_from <= gap.start_ms < cold_until
             total += min(gap.ms, self.FIRST_QUERY_MS if cold else usual_ms)
             seen.add(action)
@@ -138,7 +138,8 @@ class DriverTime(Rule):
             if (files := Metric.FILES_WRITTEN.of(write)) is not None:
                 size = units.size(Metric.BYTES_WRITTEN.of(write))
                 evidence += f" It had written {units.count(files, 'file')}, {size}."
-                advice = HIVE_COMMIT if writes_through_hive(write) else advice
+                if writes_through_hive(write):
+                    evidence += " Hive's writer moves them once more, whatever the committer."
         if slots := self.context.replay.slots:
             evidence += f" Up to {units.count(slots, 'slot')} stood idle."
         doing = LABELS[kind].removeprefix("driver, ") if kind in UNSEEN else f"on {LABELS[kind]}"

@@ -25,6 +25,7 @@ class ExecutorWait(Rule):
     finds = (
         "executor_wait.no_executor",
         "executor_wait.slow_start",
+        "executor_wait.not_ready",
         "executor_wait.ramp_up",
         "executor_wait.released_executors",
         "executor_wait.lost_executors",
@@ -57,6 +58,8 @@ class ExecutorWait(Rule):
             kind = "ramp_up" if dynamic and asked_at_start(context) < most else "slow_start"
         else:
             kind = "lost_executors" if lost else "released_executors"
+        if kind in ("slow_start", "released_executors") and 2 * self._unready_ms() > saved_ms:
+            kind = "not_ready"
         if kind == "ramp_up":
             unavoidable_ms = self._first_start_up_ms(start_ms, arrivals)
         if (share := 1 - unavoidable_ms / saved_ms) > 0:
@@ -67,6 +70,13 @@ class ExecutorWait(Rule):
 
     def _waited_ms(self) -> int:
         return sum(gap.ms for gap in self.context.gaps if gap.kind == "executor_wait")
+
+    def _unready_ms(self) -> int:
+        """Waits in which there were executors, and none was about to go."""
+        arrivals = (e.added_ms for e in self.run.executors if e.added_ms and not e.removed_ms)
+        since_ms = min(arrivals, default=self.run.info.observed_ms)
+        waits = (gap for gap in self.context.gaps if gap.kind == "executor_wait")
+        return sum(max(gap.end_ms - max(gap.start_ms, since_ms), 0) for gap in waits)
 
     def _none_came(self) -> Iterator[Candidate]:
         info, waited_ms = self.run.info, self._waited_ms()
@@ -104,8 +114,16 @@ class ExecutorWait(Rule):
         settings, executors = self.context.settings, units.count(most, "executor")
         waited_ms, asked, advice = self._waited_ms(), asked_at_start(self.context), None
         evidence = f"Tasks were pending while the run was short of its peak of {executors}."
-        if waited_ms:
-            evidence += f" For {units.duration(waited_ms)} there was none at all."
+        if kind == "not_ready":
+            unready = units.duration(self._unready_ms())
+            evidence = f"For {unready}, executors had registered but took no task."
+            advice = Advice(
+                "read_start_up_log",
+                "Read in an executor's log what it did then. Before its first task, it fetches jars"
+                " and archives and starts its plugins.",
+            )
+        elif waited_ms:
+            evidence += f" For {units.duration(waited_ms)} none could take a task."
         if kind in ("ramp_up", "slow_start"):
             evidence += f" It reached that peak {units.duration(filled_ms)} into the work."
         if kind == "ramp_up":

@@ -17,6 +17,7 @@ from longpole.model.spark_values import chosen_collector, heap_bytes
 from longpole.plan.kinds import Kind, kind_named
 
 _OLD_COLLECTORS = ("Serial", "Parallel", "ParallelOld", "ConcMarkSweep", "ParNew")
+_AS_OBJECTS = ("MEMORY_ONLY", "MEMORY_AND_DISK")
 _COLLECTOR_OPTIONS = re.compile(
     r"-XX:[+-]Use\w+GC\b|-Xmn\S+|-XX:(?:Max)?New\w+=\S+|-XX:\w*(?:Tenuring|Survivor|CMS)\S+"
 )
@@ -54,7 +55,8 @@ class GarbageCollection(Rule):
             evidence=f"{spread(stage)} Garbage collection was {units.percent(share)} of their"
             f" time, where under {units.percent(self.FINE)} is fine. A heap of {units.size(heap)}"
             f" serves {units.count(cores, 'core')}"
-            + (f", and peaked at {units.size(peak)}." if peak else "."),
+            + (f", and peaked at {units.size(peak)}." if peak else ".")
+            + self._cached_objects(stage),
             advice=self._other_collector(role) or self._less_pressure(stage, heap, peak, cores),
             facts={"gc_share": share, "heap_bytes": heap, "peak_heap_bytes": peak or None},
             confirm="Run with -Xlog:gc (-verbose:gc on Java 8), which gives each collection's"
@@ -91,18 +93,17 @@ class GarbageCollection(Rule):
                 "Nothing shows the heap to be full, so do not enlarge it yet. Remove any call to"
                 " System.gc(), and make fewer objects in UDFs and RDD code.",
             )
-        as_objects = ("MEMORY_ONLY", "MEMORY_AND_DISK")
-        cached = [c for c in self.run.caches if c.rdd_id in stage.cached_rdd_ids]
-        columnar = Kind.CACHE_SCAN in map(kind_named, stage.scopes)
-        if not columnar and not runs_python(stage):
-            for cache in (cache for cache in cached if cache.level in as_objects):
-                return Advice(
-                    "serialized_cache",
-                    f"RDD {cache.rdd_id} is cached as objects, which every full collection walks."
-                    " Persist it as MEMORY_AND_DISK_SER if its records are serializable, or do not"
-                    " cache it.",
-                )
         return more_heap(self.context, "so that collections come less often")
+
+    def _cached_objects(self, stage: Stage) -> str:
+        """Only evidence: serializing such a cache can cost more than its collections did."""
+        if runs_python(stage) or Kind.CACHE_SCAN in map(kind_named, stage.scopes):
+            return ""
+        return "".join(
+            f" RDD {cache.rdd_id} is cached as objects, which every full collection walks."
+            for cache in self.run.caches
+            if cache.rdd_id in stage.cached_rdd_ids and cache.level in _AS_OBJECTS
+        )
 
     def _loaded(self, stage: Stage, heap_per_core: float) -> bool:
         held = int(self.context.tasks(stage)["peak_execution_bytes"].max(initial=0))

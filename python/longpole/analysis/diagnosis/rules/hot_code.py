@@ -136,7 +136,7 @@ class HotCode(Rule):
             text = (
                 "Tasks take turns at a lock. Give each task its own copy of what the lock guards."
             )
-            return _Remedy("lock", self.HALF, Advice("one_for_each_task", text))
+            return _Remedy("lock", self.NEARLY_ALL, Advice("one_for_each_task", text))
         text = "Make it cheaper, or run it on fewer rows: after filters, or once for each value."
         return _Remedy("other", self.HALF, Advice("cheaper_or_fewer_rows", text))
 

@@ -1,10 +1,12 @@
 """`io_wait`: tasks hold a slot while shuffle data is fetched or written."""
 
+import math
 from collections.abc import Iterator
 from functools import partial
 
 from longpole import units
 from longpole.analysis.diagnosis.candidate import Advice, Candidate, Explanation
+from longpole.analysis.diagnosis.partitioning import fewest_tasks, origin_of, task_count
 from longpole.analysis.diagnosis.rule import Rule
 from longpole.analysis.diagnosis.spark_settings import KIB, MIB, Settings
 from longpole.analysis.diagnosis.wording import spread
@@ -75,11 +77,13 @@ class ShuffleWait(Rule):
         if settings.size(_IN_FLIGHT, MIB) < 48 * MIB:
             advice = settings.set(_IN_FLIGHT, "48m", "Spark's default")
         elif block_bytes is not None and block_bytes < self.SMALL_BLOCK:
-            advice = Advice(
-                "larger_blocks",
-                f"Use fewer, larger partitions than {stage.num_tasks or 0:,}, here or in the stage"
-                " before: each pair of tasks makes a block.",
+            # Each pair of tasks makes a block, so fewer tasks here fetch larger ones.
+            count = task_count(stage)
+            wanted = max(
+                math.ceil(count * block_bytes / self.SMALL_BLOCK),
+                fewest_tasks(self.context, stage),
             )
+            advice = origin_of(self.context, stage).resize(wanted) if 2 * wanted <= count else None
         text = "Shuffle fewer columns, or move to machines with a faster network and local SSDs."
         return advice or _compression(settings) or Advice("faster_network", text)
 

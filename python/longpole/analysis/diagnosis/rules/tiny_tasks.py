@@ -1,15 +1,13 @@
 """`tiny_tasks`: starting and ending tasks costs as much as their work."""
 
-import math
 from collections.abc import Iterator
 from functools import partial
 
 from longpole import units
 from longpole.analysis.diagnosis.candidate import Advice, Candidate, Explanation
 from longpole.analysis.diagnosis.context import even_tasks, reads_metadata
-from longpole.analysis.diagnosis.partitioning import ORIGINS, SET_FOR_ALL, TASKS_PER_SLOT, origin_of
+from longpole.analysis.diagnosis.partitioning import ORIGINS, SET_FOR_ALL, fewest_tasks, origin_of
 from longpole.analysis.diagnosis.rule import Rule
-from longpole.analysis.diagnosis.spark_settings import MIB
 from longpole.analysis.diagnosis.wording import spread, volume
 from longpole.analysis.diagnosis.work_costs import worked_ms
 from longpole.analysis.identity import runs_python
@@ -28,7 +26,6 @@ class TinyTasks(Rule):
     # shorter still before their overhead adds up.
     TINY = ((100, 100), (1000, 200))  # at least so many tasks, with a median under so many ms
     WAVES = 10
-    GOOD_TASK_BYTES = 128 * MIB
     # What a task's run time holds even with no data: set-up, and the hand-over to a Python worker.
     SET_UP_MS, PYTHON_SET_UP_MS = 20, 200
     BYTES_PER_MS, RECORDS_PER_MS = 20_000, 500  # a slow pace, so that real work is never overhead
@@ -39,9 +36,7 @@ class TinyTasks(Rule):
             count, median = stage.tasks_succeeded, stage.median_task_ms or 0
             if not any(count >= least and median < limit for least, limit in self.TINY):
                 continue
-            slots = context.slots(stage)
-            read = (stage.input_bytes or 0) + (stage.shuffle_read_bytes or 0)
-            wanted = max(TASKS_PER_SLOT * slots, math.ceil(read / self.GOOD_TASK_BYTES))
+            slots, wanted = context.slots(stage), fewest_tasks(context, stage)
             if count < max(self.WAVES * slots, 3 * wanted) or reads_metadata(stage):
                 continue
             held_ms = worked_ms(stage)
