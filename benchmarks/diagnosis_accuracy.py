@@ -94,7 +94,9 @@ def stretched(case, folder):
         log = Path(scratch, "stretched")
         log.write_text("".join(json.dumps(event, separators=(",", ":")) + "\n" for event in events))
         run = longpole.load(log)
-        return Score(case, diagnose(run).findings, run_baseline(run).wall_clock_ms)
+        # Spark's start-up is stretched too, and is no part of the case.
+        findings = tuple(f for f in diagnose(run).findings if not f.outside_wall_clock)
+        return Score(case, findings, run_baseline(run).wall_clock_ms)
 
 
 def show(found):

@@ -131,7 +131,7 @@ def small_files_filtered(spark, fixed):
 )
 def global_sort_spills(spark):
     """A global sort in two partitions, with little memory for it."""
-    rows = spark.range(0, 6_000_000, 1, 4).selectExpr("xxhash64(id) k", "uuid() text")
+    rows = spark.range(0, 14_000_000, 1, 4).selectExpr("xxhash64(id) k", "uuid() text")
     rows.orderBy("k").write.format("noop").mode("overwrite").save()
     return rows.count()
 

@@ -57,7 +57,7 @@ def heap_nearly_full(spark):
 def tiny_young_generation(spark):
     """Old JVM options leave 2 MB for a query that makes many short-lived strings."""
     words = F.split(F.repeat(F.concat(F.hex("id"), F.lit(" ")), 12), " ")
-    return checksum(spark.range(0, 12_000_000, 1, 12).select(F.array_join(F.reverse(words), "-")))
+    return checksum(spark.range(0, 24_000_000, 1, 12).select(F.array_join(F.reverse(words), "-")))
 
 
 @held_out("gc", "local-cluster[1,2,4096]", _heap_of("900m"), by_setting=True)

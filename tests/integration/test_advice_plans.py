@@ -10,6 +10,10 @@ import gzip
 import re
 import time
 
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 from pyspark.sql import Window
@@ -358,10 +362,6 @@ def test_a_join_that_is_cut_down_later(follow):
 
 
 def test_one_table_for_sixteen_counts(follow, tmp_path):
-    import numpy as np
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
     numbers = np.random.default_rng(1).integers(0, 1 << 40, (2, 5_000_000))
     table = pa.table({"a": numbers[0], "b": numbers[1]})
     pq.write_table(
@@ -486,3 +486,134 @@ def test_a_limit_on_the_rows_of_a_file(follow, tmp_path):
 
     tmp_path /= "out"
     follow(job, "small_files.write", "larger_files", master="local[2]")
+
+
+def test_an_or_in_a_join_condition(follow):
+    def job(spark, finding):
+        def side(prefix):
+            mail = F.when(F.col("id") % 5 > 0, F.hex(F.col("id") % 9000)).alias(f"{prefix}mail")
+            return spark.range(0, 14_000, 1, 2).select(mail, F.hex("id").alias(f"{prefix}phone"))
+
+        left, right = side(""), side("their_")
+        a, b = (F.col(name) == F.col(f"their_{name}") for name in ("mail", "phone"))
+        if finding:
+            rest = left.join(right, b).where(~a.eqNullSafe(True))
+            return checksum(left.join(right, a).union(rest))
+        return checksum(left.join(right, a | b))
+
+    follow(job, "plan.cross_join", "bucket_join", master="local[2]")
+
+
+def test_a_join_key_is_completed(follow, tmp_path):
+    ids = np.arange(200_000)
+    for name, rows in (("l", ids), ("ps", ids[:50_000])):
+        columns = {"part": rows % 1000, "supplier": rows // 1000 % 50, f"{name}_cost": rows}
+        table = pa.table({f"{name}_{column}": values for column, values in columns.items()})
+        pq.write_table(table, tmp_path / name)
+
+    def job(spark, finding):
+        items, supplies = (spark.read.parquet(str(tmp_path / name)) for name in ("l", "ps"))
+        on = "l_part = ps_part"
+        if finding:
+            assert finding.advice.startswith("Fewer matches change the result")
+            on += " AND " + re.search(r"perhaps (\w+ = \w+)", finding.advice)[1]
+        items.join(supplies, F.expr(on)).write.parquet(str(tmp_path / "out"), mode="overwrite")
+        meant = pc.field("l_supplier") == pc.field("ps_supplier")
+        return pq.read_table(tmp_path / "out", filters=meant).num_rows
+
+    follow(job, "plan.exploding_join", "complete_join_key", master="local[2]")
+
+
+def test_an_approximate_percentile_of_a_hot_key(follow):
+    def job(spark, finding):
+        key = F.when(F.col("id") % 10 > 0, 7).otherwise(F.col("id") % 1000)
+        rows = spark.range(0, 4_000_000, 1, 2).select(key.alias("k"), F.hash("id").alias("n"))
+        median = (F.percentile_approx if finding else F.percentile)("n", 0.5)
+        medians = dict(rows.groupBy("k").agg(median).collect())
+        return len(medians), round(medians[7] / 2**32, 2)
+
+    follow(job, "data_skew.aggregation", "collect_less", SHUFFLED, "local[2]")
+
+
+def test_not_in_becomes_not_exists(follow):
+    def job(spark, finding):
+        for name, rows in (("items", 200_000), ("recalled", 16_000)):
+            columns = ("nullif(id % 997, -1) part", "nullif(id % 991, -1) supplier")
+            spark.range(0, rows, 1, 2).selectExpr(*columns).createTempView(name)
+        cleared = "(part, supplier) NOT IN (SELECT * FROM recalled)"
+        if finding:
+            same = "r.part = i.part AND r.supplier = i.supplier"
+            cleared = f"NOT EXISTS (SELECT 1 FROM recalled r WHERE {same})"
+        return checksum(spark.sql(f"SELECT * FROM items i WHERE {cleared}"))
+
+    follow(job, "plan.cross_join", "not_exists", master="local[2]")
+
+
+def test_a_union_of_rows_that_cannot_repeat(follow):
+    def job(spark, finding):
+        columns = "id, id % 7, id % 9, hex(id), string(id), id * 3"
+        halves = (f"SELECT {columns} FROM range({n}, 6000000, 2, 2)" for n in (0, 1))
+        return checksum(spark.sql((" UNION ALL " if finding else " UNION ").join(halves)))
+
+    follow(job, "plan.idle_distinct", "keep_all_rows", master="local[2]")
+
+
+def test_a_filter_on_the_folders_that_can_hold_the_rows(follow, tmp_path):
+    (table := tmp_path / "table").mkdir()
+    for month in range(12):
+        lines = [f"{month * 30 + n % 30},{n},{n / 7}\n" for n in range(1000)]
+        write_gzip(table / f"month={month}", lines * 1000)
+
+    def job(spark, finding):
+        rows = spark.read.csv(str(table), "day int, id long, share double")
+        if finding:
+            assert "add a filter on month" in finding.advice
+            rows = rows.where("month = 11")
+        return checksum(rows.where("day div 30 = 11").groupBy("day").sum("id", "share"))
+
+    settings = {"spark.sql.files.minPartitionNum": "12"}
+    follow(job, "plan.no_partition_filter", "filter_partitions", settings, "local[2]")
+
+
+def test_many_small_groups_are_handed_to_python_together(follow):
+    def job(spark, finding):
+        def total(group):
+            if finding:
+                return group.groupby("k", as_index=False).sum()
+            return pd.DataFrame({"k": [group["k"].iloc[0]], "id": [group["id"].sum()]})
+
+        rows = spark.range(0, 60_000, 1, 2).selectExpr("id % 6000 k", "id")
+        groups = rows.groupBy(F.pmod(F.hash("k"), F.lit(200)) if finding else "k")
+        return checksum(groups.applyInPandas(total, "k long, id long"))
+
+    follow(job, "plan.tiny_groups", "larger_groups", master="local[2]")
+
+
+def test_the_newest_row_is_picked_before_the_join(follow):
+    def newest(rows, key):
+        rank = F.row_number().over(Window.partitionBy(key).orderBy(F.desc("day")))
+        return rows.withColumn("rank", rank).where("rank = 1").drop("rank")
+
+    def job(spark, finding):
+        orders = spark.range(0, 800_000, 1, 2).selectExpr("id", "id % 5000 customer")
+        days = spark.range(0, 200_000, 1, 2).selectExpr("id % 5000 customer", "id div 5000 day")
+        if finding:
+            return checksum(orders.join(newest(days, "customer"), "customer"))
+        return checksum(newest(orders.join(days, "customer"), "id"))
+
+    follow(job, "plan.exploding_join", "rank_before_join", master="local[2]")
+
+
+def test_duplicates_on_both_sides_of_a_join_are_found(follow):
+    def job(spark, finding):
+        key = F.when(F.col("id") < 15, 7).otherwise(F.col("id"))
+        left, right = (spark.range(0, 16_000, 1, 4).select(key.alias("k")) for _ in "lr")
+        if finding:
+            assert "only if they are a mistake" in finding.advice
+            left = left.dropDuplicates(["k"])
+        joined = left.join(right, "k")
+        return checksum(
+            joined.select(costing(F.when(F.expr(HOT), 20).otherwise(0), "k")).distinct()
+        )
+
+    follow(job, "work_skew.costly_rows", "find_duplicates", SHUFFLED)

@@ -4,14 +4,9 @@ import pytest
 from pyspark.sql import functions as F
 
 from examples.gallery.case import checksum
+from tests.support.advice import slow_store
 
 pytestmark = [pytest.mark.spark, pytest.mark.slow]
-
-
-def slow(**ms_for_each_call):
-    settings = {f"slow.{call}.ms": ms for call, ms in ms_for_each_call.items()}
-    settings |= {"slow.impl": "SlowStore", "slow.impl.disable.cache": "true"}
-    return {f"spark.hadoop.fs.{key}": value for key, value in settings.items()}
 
 
 def test_only_the_folders_that_are_needed_are_listed(advisor, tmp_path):
@@ -25,7 +20,7 @@ def test_only_the_folders_that_are_needed_are_listed(advisor, tmp_path):
         reader = spark.read.schema("amount long").option("basePath", table)
         return reader.csv(f"{table}/day=7" if followed else table).where("day = 7").collect()
 
-    advisor.follow(job, "list_less", slow(list=150))
+    advisor.follow(job, "list_less", slow_store(list=150))
 
 
 def test_fewer_files_are_committed(advisor, tmp_path):
@@ -37,7 +32,7 @@ def test_fewer_files_are_committed(advisor, tmp_path):
         writer.mode("overwrite").parquet(f"slow://store{tmp_path}/t")
         return checksum(spark.read.parquet(f"{tmp_path}/t"))
 
-    advisor.follow(job, "commit_less", slow(rename=180))
+    advisor.follow(job, "commit_less", slow_store(rename=180))
 
 
 def test_twice_the_requests_are_kept_in_flight(advisor, tmp_path):
@@ -50,6 +45,6 @@ def test_twice_the_requests_are_kept_in_flight(advisor, tmp_path):
         lines = spark.read.text(f"slow://store{tmp_path}/t")
         return lines.agg(F.sum(F.length("value"))).first()
 
-    settings = slow(open=700) | {"spark.sql.files.maxPartitionBytes": "4m"}
+    settings = slow_store(open=700) | {"spark.sql.files.maxPartitionBytes": "4m"}
     finding, _ = advisor.follow(job, "more_requests", settings, then_master="local[4]")
     assert "room for 4 tasks" in finding.advice

@@ -5,6 +5,9 @@ import signal
 
 import pytest
 
+from longpole import load
+from longpole.analysis.findings import diagnose
+from tests.support.advice import advised
 from tests.support.shell import longpole, longpole_json, run_script
 from tests.support.signalled import CUT_OFF, ready_driver
 from tests.support.yarn import yarn  # noqa: F401
@@ -81,3 +84,52 @@ def test_a_history_that_is_closed_to_a_driver_is_named_with_the_cause(yarn, tmp_
     assert "cannot write to hdfs:/user/alice/history" in done.stderr
     assert "Permission denied: user=bob, access=WRITE" in done.stderr
     assert not list(tmp_path.glob("hdfs*"))
+
+
+def follow_on_yarn(cluster, folder, job, settings, advice_id, status=0):
+    """The settings that the job is advised, and its findings once it has run well with them."""
+
+    def run(settings, status):
+        submit = cluster.spark_submit("client", settings | {"spark.longpole.history": folder / "h"})
+        run_script(
+            folder,
+            JOB.partition("with ")[0] + job,
+            submit,
+            status=status,
+            env=cluster.environment(),
+        )
+        return {f.advice_id: f for f in diagnose(load("nightly", history=folder / "h")).findings}
+
+    changes = advised(run(settings, status)[advice_id])
+    return changes, run(settings | changes, 0)
+
+
+HOLDING = """
+import time
+def hold(_):
+    held = b"x" * (1200 << 20)
+    time.sleep(4)
+    return len(held) >> 20
+assert spark.sparkContext.parallelize([0], 1).map(hold).collect() == [1200]
+"""
+
+
+def test_a_container_that_was_killed_is_given_more_overhead(yarn, tmp_path):  # noqa: F811
+    key = "spark.executor.memoryOverhead"
+    settings = {key: "512m", "spark.executor.memory": "512m", "spark.task.maxFailures": 1}
+    changes, after = follow_on_yarn(yarn, tmp_path, HOLDING, settings, key, status=1)
+    assert changes == {key: "1g"} and not any(finding.fatal for finding in after.values())
+
+
+NARROW = """
+for turn in range(15):
+    pause = "reflect('java.lang.Thread', 'sleep', 250L)"
+    assert len(spark.range(0, 2, 1, 2).selectExpr(pause).collect()) == 2
+"""
+
+
+def test_executors_that_the_work_cannot_use_are_not_asked_for(yarn, tmp_path):  # noqa: F811
+    key = "spark.executor.instances"
+    settings = {key: 2, "spark.executor.cores": 300}
+    changes, after = follow_on_yarn(yarn, tmp_path, NARROW, settings, key)
+    assert changes == {key: "1"} and key not in after

@@ -19,6 +19,12 @@ def advised(finding):
     return {change.key: change.value for change in changes}
 
 
+def slow_store(**ms_for_each_call):
+    settings = {f"slow.{call}.ms": ms for call, ms in ms_for_each_call.items()}
+    settings |= {"slow.impl": "SlowStore", "slow.impl.disable.cache": "true"}
+    return {f"spark.hadoop.fs.{key}": value for key, value in settings.items()}
+
+
 class Advisor:
     """A job is `job(spark, followed)`. Settings are taken from the finding; code is the job's."""
 

@@ -364,3 +364,69 @@ def test_tasks_that_split_their_own_output_are_not_merged(config, advice):
     metrics = {"number of written files": 6000, "written output": MB, "number of dynamic part": 0}
     builder.query([stage], plan(("Execute InsertIntoHiveTable", None, {"metrics": metrics})))
     assert advice in only(builder).advice
+
+
+def deduplicated(kept, user=("Project", {}), source=("Union", {}), **aggregate):
+    builder, taken = warm(cores=4), 10**9
+    first, second = builder.stage([60_000] * 4), builder.stage([60_000] * 4)
+    keyed = {"keys": ("id", "day")} | aggregate
+    operators = plan(
+        (user[0], None, user[1]),
+        ("HashAggregate", 0, rows(kept, stage_ids=(second,), **keyed)),
+        ("Exchange", 1, shuffle(first, second, 9000 * MB, taken)),
+        ("HashAggregate", 2, rows(taken, stage_ids=(first,), **keyed)),
+        (source[0], 3, rows(taken, stage_ids=(first,), **source[1])),
+    )
+    builder.query([first, second], operators)
+    return builder
+
+
+@covers("plan.idle_distinct")
+def test_a_search_for_duplicates_is_named_only_if_it_found_none_and_can_be_removed():
+    advice = only(deduplicated(10**9)).advice
+    assert advice.startswith("On data that has duplicates, this changes the result.")
+    assert "UNION ALL" in advice
+    needed = [
+        deduplicated(10**9 - 1),
+        deduplicated(10**9, functions=("sum",)),
+        deduplicated(10**9, user=("HashAggregate", {"functions": ("count",)})),
+        deduplicated(10**9, user=("HashAggregate", {"traits": ("distinct",), "keys": ("day",)})),
+        deduplicated(10**9, source=("BroadcastHashJoin", {"join_type": "LeftAnti"})),
+    ]
+    assert list(map(kinds, needed)) == [[]] * len(needed)
+
+
+@covers("plan.no_partition_filter")
+@pytest.mark.parametrize("written", [[9, 0, 0, 0], [9, 0, 0, 0, 0, 0, 0, 9]])
+def test_partitions_are_worth_naming_if_the_kept_rows_lie_together(written):
+    def found(written, **fields):
+        builder = warm(cores=4)
+        stage = builder.stage([60_000] * len(written), input_records=10**8, output_records=written)
+        pushed = {"filter_columns": ("id",), "pushed_columns": ("id",), "stage_ids": (stage,)}
+        table = scan(10**9, partitions=30, **pushed, **fields)
+        builder.query([stage], plan(("Filter", None, rows(9, columns=("id",))), ("Scan", 0, table)))
+        return kinds(builder)
+
+    assert found(written) == ["no_partition_filter"]
+    assert found(written, pruning_columns=("day",)) == []
+    assert found([9, 9, 0, 0]) == []
+
+
+def test_text_that_is_read_for_other_columns_each_time_is_read_again():
+    def found(form):
+        builder = warm(cores=4)
+        for n, column in enumerate("abc"):
+            stage = builder.stage([60_000] * 4)
+            table = scan(10**9, format=form, columns=(column,), stage_ids=(stage,))
+            total = ("HashAggregate", None, {"work_id": 10 + n})
+            builder.query([stage], plan(total, ("Scan", 0, table)))
+        return kinds(builder)
+
+    assert (found("csv"), found("parquet")) == (["repeated_scan"], [])
+
+
+@pytest.mark.parametrize(("size", "small"), [(190_123, True), (3 * 65_536, False)])
+def test_pieces_of_a_large_text_file_are_no_small_files(size, small):
+    builder = warm(cores=4)
+    builder.stage([300] * 400, input_bytes=size, stage={"scopes": ("textFile",)})
+    assert ("small_files" in causes(builder)) == small

@@ -250,6 +250,33 @@ def test_json_parsed_for_each_field():
     assert finding.advice.startswith("Each of the 8 `get_json_object` calls")
 
 
+def test_a_function_is_one_finding_in_all_queries_and_under_its_own_name():
+    expressions = f"{SQL}.catalyst.expressions"
+    stack = (
+        f"{GENERATED};{expressions}.Inline.eval;{expressions}.JsonToStructs.nullSafeEval"
+        ";com.fasterxml.jackson.core.JsonParser.nextToken"
+    )
+    builder, samples = warm(), []
+    for step in ("Filter", "Sort"):
+        stage = builder.stage([10_000] * 4)
+        steps = chain((step, {}), ("Generate", {"functions": ("inline", "from_json")}))
+        builder.query([stage], [replace(operator, stage_ids=(stage,)) for operator in steps])
+        samples.append(seen(stack, 400, stage))
+    (finding,) = diagnose(builder.build(samples=samples)).findings
+    assert finding.title == "99% of task time is `from_json`, in Generate"
+
+
+@covers("plan.tiny_groups")
+def test_groups_are_tiny_if_handing_them_over_takes_long_for_their_rows():
+    def kinds(count):
+        steps = chain(("FlatMapGroupsInPandas", {"keys": ("k",)}), ("Range", rows(count)))
+        handing = seen("pyspark.worker.main;pyarrow.pandas_compat.table_to_dataframe", 400)
+        run = busy_run(seen(PYTHON_WAIT, 400), handing, plan=steps)
+        return [finding.kind for finding in diagnose(run).findings]
+
+    assert (kinds(10**6), kinds(10**8)) == (["tiny_groups"], [])
+
+
 def test_time_that_is_spread_out_is_no_finding():
     lines = [seen(f"{WORKER};normalise (clean.py:{n})", 80) for n in range(5)]
     assert "hot_code" not in [finding.cause for finding in diagnose(busy_run(*lines)).findings]

@@ -86,6 +86,8 @@ def test_a_delta_merge_that_copies_its_table():
     assert (finding.query_id, finding.recoverable_ms) == (0, 8500)
     assert causes(delta_merge(warm(), copied=900_000, changed=100_006)) == []
     assert only(delta_merge(warm(), columns=("id", MARK))).advice_id == "delta_use_vectors"
+    key = "spark.databricks.delta.merge.deletionVectors.persistent"
+    assert only(delta_merge(warm(config={key: "false"}))).setting.key == key
 
 
 def test_deltas_own_queries_count_for_the_statement_and_its_table():

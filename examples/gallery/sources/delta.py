@@ -31,8 +31,8 @@ def _table(lab, rows=ROWS, files=16, then=()):
     return table
 
 
-def _merge(lab, table, changed):
-    with lab.recorded() as spark:
+def _merge(lab, table, changed, config=None):
+    with lab.recorded(config) as spark:
         merge(spark, table, changed)
     with lab.unrecorded() as spark:
         return checksum(spark.table(table))
@@ -42,6 +42,13 @@ def _merge(lab, table, changed):
 def delta_merge_of_few_rows(lab, fixed):
     """A MERGE changes a thousand rows, some in every file. Fix: deletion vectors."""
     return _merge(lab, _table(lab, then=[_VECTORS] if fixed else ()), range(0, ROWS, ROWS // 1000))
+
+
+@case("table_layout.write_amplification")
+def delta_vectors_turned_off(lab, fixed):
+    """The table has deletion vectors, and a setting keeps MERGE from them. Fix: remove it."""
+    off = {} if fixed else {"spark.databricks.delta.merge.deletionVectors.persistent": "false"}
+    return _merge(lab, _table(lab, then=[_VECTORS]), range(0, ROWS, ROWS // 1000), off)
 
 
 @case(None)

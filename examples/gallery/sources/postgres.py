@@ -83,6 +83,13 @@ def jdbc_bounds_out_of_date(lab, fixed):
     return _sign(lab, **_IN_PARTS | ({} if fixed else {"upperBound": _ROWS // 50}))
 
 
+@case("data_skew.jdbc_bounds")
+def jdbc_bounds_far_too_wide(lab, fixed):
+    """The bounds allow for any id, so one range in the middle gets all. Fix: narrow them."""
+    wide = {"lowerBound": -(10**9), "upperBound": 10**9}
+    return _sign(lab, **_IN_PARTS | ({} if fixed else wide))
+
+
 @case(None)
 def jdbc_in_even_partitions(lab):
     """Even partitions, and a filter that the database takes."""

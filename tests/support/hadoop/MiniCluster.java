@@ -23,6 +23,13 @@ public class MiniCluster {
     conf.set("yarn.scheduler.capacity.root.queues", "default");
     conf.setInt("yarn.scheduler.capacity.root.default.capacity", 100);
     conf.setInt("yarn.minicluster.yarn.nodemanager.resource.memory-mb", 8192);
+    conf.setInt("yarn.nodemanager.resource.cpu-vcores", 1000);
+    conf.setInt("yarn.scheduler.maximum-allocation-vcores", 1000);
+    // Kills containers that use more memory than they asked for, as a real cluster does.
+    conf.setBoolean("yarn.minicluster.control-resource-monitoring", true);
+    conf.setBoolean("yarn.nodemanager.resource.memory.enforced", false); // That is, by cgroups.
+    conf.setBoolean("yarn.nodemanager.vmem-check-enabled", false);
+    conf.setInt("yarn.nodemanager.resource-monitor.interval-ms", 500);
     FileSystem files =
         new MiniDFSCluster.Builder(conf, new File("hdfs").getAbsoluteFile()).build().getFileSystem();
     for (String user : users) {

@@ -82,8 +82,8 @@ ADVICE = {
     "scheduling": Remedy(
         Advice(
             "lighter_jobs",
-            "Give the job fewer partitions and smaller closures, and see whether the driver is"
-            " collecting garbage.",
+            "Broadcast any large value that the job's functions hold, and use no more partitions"
+            " than it needs. See too whether the driver is collecting garbage.",
         ),
         "A thread dump of the driver shows what dag-scheduler-event-loop is doing.",
         "Listing an RDD's files looks the same.",

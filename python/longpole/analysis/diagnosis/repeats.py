@@ -16,6 +16,7 @@ _PASSING = (
     *(Kind.PROJECT, Kind.SORT, Kind.SHUFFLE, Kind.BROADCAST, Kind.REUSED, Kind.COALESCE),
     *(Kind.ROW_UDF, Kind.ARROW_UDF, Kind.WINDOW),
 )
+_CALLING = (Kind.PROJECT, Kind.FILTER, Kind.GENERATE)
 
 
 class Step(NamedTuple):
@@ -50,7 +51,7 @@ def repeated_steps(context: RuleContext) -> list[list[Step]]:
 
 
 def _costly_calls(operator: Operator) -> tuple[str, ...]:
-    return operator.functions if kind_of(operator) in (Kind.PROJECT, Kind.FILTER) else ()
+    return operator.functions if kind_of(operator) in _CALLING else ()
 
 
 def is_dear(operator: Operator) -> bool:
@@ -59,7 +60,7 @@ def is_dear(operator: Operator) -> bool:
         return bool(operator.keys) and "partial" not in operator.traits
     if kind is Kind.SCAN:
         return operator.format in (*ROW_FORMATS, "jdbc")
-    if kind in (Kind.PROJECT, Kind.FILTER):
+    if kind in _CALLING:
         return calls_costly_function(operator)
     return kind in (*JOINS, Kind.WINDOW, Kind.SHUFFLE) or is_python(operator.name)
 
@@ -108,11 +109,7 @@ def _source(context: RuleContext, source: Operator) -> int | None:
         stage = context.longest(source.stage_ids)
         return hash((stage.rdd_ids[:1], rows)) if stage else None
     if kind is Kind.SCAN and source.table and size:
-        return hash(
-            (
-                source.table,
-                size,
-                rows if source.format not in ROW_FORMATS else source.pushed_columns and rows,
-            )
-        )
+        # Text is filtered as it is parsed.
+        parsed = source.pushed_columns and (source.pushed_columns, rows)
+        return hash((source.table, size, parsed if source.format in ROW_FORMATS else rows))
     return hash((source.work_id, rows)) if source.work_id else None

@@ -18,6 +18,7 @@ SPILL_BYTE_MS = 10e-6  # to compress, write, read back and merge a byte on disk
 SPILL_MEMORY_BYTE_MS = 1e-6  # to serialize and restore a byte of what was in memory
 PYTHON_ROW_MS = 1500e-6  # to hand a row to Python and take the answer back
 JAVA_RECORD_MS = 800e-6  # that Java serialization adds over Kryo, on each side of a shuffle
+HASH_VALUE_MS = 60e-6  # to hash one column of a row, and keep it in a table
 PAIR_MS = 10e-6  # to compare two rows
 CACHE_VALUE_MS = 80e-6  # to put a value into a columnar cache and take it out
 OPEN_FILE_MS = 20.0

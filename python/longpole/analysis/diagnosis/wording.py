@@ -61,6 +61,10 @@ def spread(stage: Stage) -> str:
     ran = f"Stage {stage.stage_id} ran {units.count(stage.tasks_succeeded, 'task')}"
     if stage.tasks_succeeded == 1:
         return f"{ran}, for {units.duration(stage.max_task_ms)}."
+    if stage.tasks_succeeded == stage.tasks_ended == 2 and stage.task_time_ms and stage.max_task_ms:
+        # Spark's median of two is the longer.
+        shorter = units.duration(stage.task_time_ms - stage.max_task_ms)
+        return f"{ran}, for {shorter} and {units.duration(stage.max_task_ms)}."
     median, longest = units.duration(stage.median_task_ms), units.duration(stage.max_task_ms)
     return f"{ran}: the median took {median} and the longest {longest}."
 

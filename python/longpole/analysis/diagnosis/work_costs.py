@@ -12,7 +12,7 @@ COLUMNAR = ("parquet", "orc", "delta", "iceberg")
 ROW_FORMATS = ("csv", "json", "xml")
 SHUFFLING = 0.85  # the most of a stage's computing that its shuffle can be
 CACHED_COLUMNS = 4  # the plan does not say how wide a cached row is
-# A row that enters or leaves a stage costs about as much as passing so many operators.
+# To enter or leave a stage, or be sorted, costs a row about as much as passing so many operators.
 EDGE_WEIGHT = 10
 
 # Upper figures for reading, so that no advice counts on moving work that is really the read.
@@ -120,8 +120,11 @@ def rows_handled(context: RuleContext, stage: Stage) -> int:
         stage.shuffle_write_records,
         stage.output_records,
     )
-    inside = (op for op in context.operators(stage) if kind_of(op) is not Kind.SHUFFLE)
-    return EDGE_WEIGHT * sum(filter(None, edges)) + sum(Metric.ROWS.of(op) or 0 for op in inside)
+    inside = [op for op in context.operators(stage) if kind_of(op) is not Kind.SHUFFLE]
+    plan = context.plan(stage.query_id)
+    sorts = [plan.rows(op) for op in inside if kind_of(op) is Kind.SORT] if plan else []
+    costly = sum(filter(None, (*edges, *sorts)))
+    return EDGE_WEIGHT * costly + sum(Metric.ROWS.of(op) or 0 for op in inside)
 
 
 def bytes_scanned(context: RuleContext, stage: Stage, scan: Operator) -> int:

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from msgspec import Struct
@@ -131,6 +131,15 @@ def spots(run: Run) -> list[Spot]:
             if (known := merged.setdefault(key, spot)) is not spot:
                 _add(known, spot)
     return sorted(merged.values(), key=lambda spot: -spot.ms)
+
+
+def combined(alike: Sequence[Spot]) -> Spot:
+    """As the first of them, with the time of all."""
+    times: Counter[int] = Counter()
+    for spot in alike:
+        times.update(spot.ms_by_stage)
+    slices = [piece for spot in alike for piece in spot.slices]
+    return dataclasses.replace(alike[0], ms_by_stage=dict(times), slices=slices)
 
 
 def _add(known: Spot, spot: Spot) -> None:

@@ -12,6 +12,13 @@ from longpole.plan.kinds import Kind, kind_of
 
 _SHORTEST_PREFIX = 5
 _MOST_NAMED = 3
+# Of the costly functions whose class is named unlike them.
+_CLASS_NAMES = {
+    "jsontostructs": "fromjson",
+    "csvtostructs": "fromcsv",
+    "xmltostructs": "fromxml",
+    "structstojsonevaluator": "tojson",
+}
 
 
 class Culprit(NamedTuple):
@@ -78,7 +85,8 @@ def _functions(reading: Reading, operators: Sequence[Operator]) -> list[str]:
 
 def _named(reading: Reading, functions: Iterable[str]) -> str | None:
     plain = {name.replace("_", ""): name for name in sorted(functions, key=len, reverse=True)}
-    for clue in reversed(reading.clues):
+    for part in reversed(reading.clues):
+        clue = _CLASS_NAMES.get(part, part)
         for key, name in plain.items():
             if clue == key or (len(key) >= _SHORTEST_PREFIX and clue.startswith(key)):
                 return name

@@ -316,4 +316,5 @@ def _activity(sample: Location, gap: Interval, query_follows: bool) -> str:
     # Writers share these names, but a write leads into a query and a read does not.
     if call in _READERS and not came_from_action and not (leads_to_action and query_follows):
         return "file_listing"
-    return "planning"
+    # An RDD's action has no plan: it checks its closures and finds its partitions.
+    return "scheduling" if leads_to_action and not query_follows and call != "rdd" else "planning"

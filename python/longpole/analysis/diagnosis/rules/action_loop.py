@@ -7,9 +7,20 @@ from functools import partial
 from longpole import units
 from longpole.analysis.diagnosis.actions import Action, loops
 from longpole.analysis.diagnosis.candidate import Advice, Candidate, Explanation
+from longpole.analysis.diagnosis.context import reads_metadata
 from longpole.analysis.diagnosis.driver_advice import ROUTINE_MS
 from longpole.analysis.diagnosis.rule import Rule
 from longpole.analysis.simulation.replay import Change
+
+_ONE_ACTION = Advice(
+    "one_action",
+    "Do the loop's work in one action: group by the loop's variable, or union the parts.",
+)
+_ONE_READ = Advice(
+    "one_read",
+    "Each read looks for its own schema. If the files share one, pass all the paths to one read,"
+    " with the basePath option to keep the columns that the folders name.",
+)
 
 
 class ActionLoop(Rule):
@@ -69,11 +80,7 @@ class ActionLoop(Rule):
             f" had jobs of under {units.duration(self.SHORT_JOB_MS)}, most in stages of"
             f" {units.count(typical, 'task')}. Between their stages no task ran for"
             f" {units.duration(idle_ms)} in all.",
-            advice=Advice(
-                "one_action",
-                "Do the loop's work in one action: group by the loop's variable, or union the"
-                " parts.",
-            ),
+            advice=_ONE_READ if 2 * sum(map(reads_metadata, stages)) > len(stages) else _ONE_ACTION,
             facts={"actions": len(actions), "idle_ms": idle_ms},
             confirm="The time grows with the number of turns of the loop, not with the data.",
             caveat="If each turn needs the last one's result, they cannot be merged. Independent"

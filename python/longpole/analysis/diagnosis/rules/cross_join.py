@@ -55,7 +55,14 @@ class CrossJoin(Rule):
 
 def _explain(plan: QueryPlan, join: Operator, pairs: int) -> Explanation:
     kept = plan.rows(join)
-    if join.columns or (kept is not None and 2 * kept < pairs):
+    if join.join_type == "LeftAnti":
+        advice = Advice(
+            "not_exists",
+            "If this is a NOT IN, first check that its columns hold no null on either side:"
+            " otherwise the result changes. Then write it as NOT EXISTS, with an equality for each"
+            " column. For another condition, add an equality that it implies.",
+        )
+    elif join.columns or (kept is not None and 2 * kept < pairs):
         on = f" on {listed(join.columns)}" if join.columns else ""
         advice = Advice(
             "bucket_join",

@@ -175,5 +175,5 @@ def _when(gap: Gap) -> str:
     elif gap.job_id is None:
         when = "after the last job"
     else:
-        when = f"{'in' if gap.kind == 'scheduling' else 'before'} job {gap.job_id}"
+        when = f"{'for' if gap.kind == 'scheduling' else 'before'} job {gap.job_id}"
     return f"{when}, at {gap.place}" if gap.place else when

@@ -67,8 +67,8 @@ class ExplodingJoin(Rule):
                 stages = (writers(operator), plan.readers(operator))
                 for stage in filter(None, map(self.context.longest, stages)):
                     surplus[stage] += EDGE_WEIGHT * (rows - enough)
-            elif Metric.ROWS.of(operator) is not None:
-                weight = EDGE_WEIGHT if kind is Kind.WRITE else 1
+            elif kind is Kind.SORT or Metric.ROWS.of(operator) is not None:
+                weight = EDGE_WEIGHT if kind in (Kind.WRITE, Kind.SORT) else 1
                 surplus[self.context.longest(operator.stage_ids) or stage] += weight * (
                     rows - enough
                 )
@@ -126,6 +126,12 @@ def _advice(plan: QueryPlan, join: Operator, cutter: Operator | None) -> Advice:
             f"Aggregate a side by {keys} before the join, and carry a count for sums and counts to"
             " be weighed by. If that side only filters the other, use a left_semi join.",
         )
+    if cutter and _ranks(plan, cutter):
+        return Advice(
+            "rank_before_join",
+            "If the window only picks one of a side's rows for each join key, such as the newest,"
+            " pick it on that side before the join, with a window partitioned by that key.",
+        )
     pair = _alike_columns(plan, join)
     return Advice(
         "complete_join_key",
@@ -133,6 +139,12 @@ def _advice(plan: QueryPlan, join: Operator, cutter: Operator | None) -> Advice:
         f" missing column to the key{f', perhaps {pair}' if pair else ''}, or drop one side's"
         f" duplicates of {keys}.",
     )
+
+
+def _ranks(plan: QueryPlan, cutter: Operator) -> bool:
+    """Before Spark 3.5, a plain filter on a window's rank does the choosing."""
+    below = plan.inputs(cutter) if kind_of(cutter) is Kind.FILTER else ()
+    return kind_of(cutter) is Kind.WINDOW_LIMIT or any(kind_of(op) is Kind.WINDOW for op in below)
 
 
 def _alike_columns(plan: QueryPlan, join: Operator) -> str | None:

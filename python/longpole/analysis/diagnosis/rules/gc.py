@@ -62,6 +62,7 @@ class GarbageCollection(Rule):
             confirm="Run with -Xlog:gc (-verbose:gc on Java 8), which gives each collection's"
             " cause: System.gc(), a full heap, or many short-lived objects.",
             caveat="Collection time is the whole JVM's, so tasks that run together each report it."
+            " The saving is for collections of a usual length, which a larger heap may not reach."
             " Making fewer objects, with built-in functions, is the cure that costs nothing.",
         )
 

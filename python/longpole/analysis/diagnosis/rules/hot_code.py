@@ -1,6 +1,7 @@
 """`hot_code`: one SQL function, or one line of the user's, holds much of the task time."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
@@ -11,7 +12,14 @@ from longpole.analysis.diagnosis.context import RuleContext
 from longpole.analysis.diagnosis.rule import Rule
 from longpole.analysis.profile import wording
 from longpole.analysis.profile.coverage import unsampled
-from longpole.analysis.profile.hotspots import Hotspot, Spot, hotspot_of, spots, task_time_ms
+from longpole.analysis.profile.hotspots import (
+    Hotspot,
+    Spot,
+    combined,
+    hotspot_of,
+    spots,
+    task_time_ms,
+)
 from longpole.analysis.profile.operators import operators_of
 from longpole.analysis.profile.python_stacks import row_by_row_call
 from longpole.analysis.profile.reading import Activity
@@ -60,27 +68,34 @@ class HotCode(Rule):
 
     LEAST_SHARE = 0.25  # of the task time of the stages that it runs in
     LEAST_SAMPLES = 15
-    LEAST_JSON_FIELDS = 3
+    MANY_CALLS = 3
     HALF = 0.5  # what is priced when no remedy is sure to apply
     NEARLY_ALL = 0.9
 
     def find(self) -> Iterator[Candidate]:
-        sampled = profiles(self.run)
+        for subject, alike in self._hot().items():
+            # A function is one fault, in however many queries.
+            spot = combined(alike)
+            if not (hotspot := hotspot_of(self.run, spot, task_time_ms(self.run))):
+                continue
+            remedy = self._remedy(spot)
+            explain = partial(self._explain, spot, hotspot, remedy)
+            for stage_id, ms in spot.ms_by_stage.items():
+                if stage := self.context.longest((stage_id,)):
+                    saved = {stage: remedy.saves * ms}
+                    yield self.context.less_work("hot_code", remedy.kind, saved, explain, subject)
+
+    def _hot(self) -> dict[str | None, list[Spot]]:
+        sampled, found = profiles(self.run), defaultdict(list)
         for spot in spots(self.run) if sampled else ():
             is_code = spot.line or spot.activity is Activity.SQL_FUNCTION
             if not is_code or spot.samples < self.LEAST_SAMPLES:
                 continue
             stages_ms = sum(sampled[stage_id].task_time_ms for stage_id in spot.ms_by_stage)
-            hotspot = hotspot_of(self.run, spot, task_time_ms(self.run))
-            if hotspot is None or spot.ms < self.LEAST_SHARE * stages_ms:
-                continue
-            remedy = self._remedy(spot)
-            explain = partial(self._explain, spot, hotspot, remedy)
-            subject = f"{spot.function} {spot.mostly('call')}" if spot.line else spot.function
-            for stage_id, ms in spot.ms_by_stage.items():
-                if stage := self.context.longest((stage_id,)):
-                    saved = {stage: remedy.saves * ms}
-                    yield self.context.less_work("hot_code", remedy.kind, saved, explain, subject)
+            if spot.ms >= self.LEAST_SHARE * stages_ms:
+                subject = f"{spot.function} {spot.mostly('call')}" if spot.line else spot.function
+                found[subject].append(spot)
+        return found
 
     def _remedy(self, spot: Spot) -> _Remedy:
         call = spot.mostly("call") or ""
@@ -98,7 +113,7 @@ class HotCode(Rule):
                 " nulls come out the same."
             )
             return _Remedy("row_by_row", self.HALF, Advice("whole_series", text))
-        if (fields := self._json_fields(spot)) >= self.LEAST_JSON_FIELDS:
+        if (fields := self._calls_of(spot, "get_json_object")) >= self.MANY_CALLS:
             text = (
                 f"Each of the {fields} `get_json_object` calls parses its document again. Take a"
                 " column's top-level fields with one `json_tuple`, which gives the same text unless"
@@ -106,12 +121,14 @@ class HotCode(Rule):
             )
             saves = self.NEARLY_ALL * (1 - 2 / fields)
             return _Remedy("json_fields", saves, Advice("parse_json_once", text))
-        if _SET_UP.fullmatch(call) or _PARSING.fullmatch(call):
+        set_up = next(filter(_SET_UP.fullmatch, (call, spot.function or "")), None)
+        if set_up or _PARSING.fullmatch(call):
             text = (
-                f"If `{call}` gets the same input for every row, and its result is not changed,"
-                " call it once: outside the function, or before the loop over a partition's rows."
+                f"If `{set_up or call}` gets the same input for every row, and its result is not"
+                " changed, call it once: outside the function, or before the loop over a"
+                " partition's rows or batches."
             )
-            saves = self.NEARLY_ALL if _SET_UP.fullmatch(call) else self.HALF
+            saves = self.NEARLY_ALL if set_up else self.HALF
             return _Remedy("set_up", saves, Advice("set_up_once", text))
         if not spot.line and spot.function in ("rlike", "regexp_like", "regexp"):
             text = (
@@ -119,6 +136,13 @@ class HotCode(Rule):
                 " whole text anyway, so the same rows match, without the backtracking."
             )
             return _Remedy("regex", self.HALF, Advice("drop_outer_wildcards", text))
+        if (passes := self._calls_of(spot, "regexp_replace")) >= self.MANY_CALLS:
+            text = (
+                f"Each of the {passes} `regexp_replace` calls goes through its text again. Join"
+                " with `|` the patterns that have one replacement. That changes the result if"
+                " their matches overlap, or one makes a match for the next, so compare first."
+            )
+            return _Remedy("regex", self.HALF, Advice("one_pattern", text))
         if any(map(_REGEX.fullmatch, names)):
             text = (
                 "Changing a pattern can change what it extracts, so compare results on real data"
@@ -145,10 +169,10 @@ class HotCode(Rule):
         walkers = [(call, ms) for call, ms in walking if call]
         return walkers[0][0] if sum(ms for _, ms in walkers) > self.HALF * spot.ms else None
 
-    def _json_fields(self, spot: Spot) -> int:
-        if spot.line or spot.function != "get_json_object":
+    def _calls_of(self, spot: Spot, function: str) -> int:
+        if spot.line or spot.function != function:
             return 0
-        return max(op.functions.count(spot.function) for op in operators_of(self.run, spot.stage))
+        return max(op.functions.count(function) for op in operators_of(self.run, spot.stage))
 
     def _explain(self, spot: Spot, hotspot: Hotspot, remedy: _Remedy) -> Explanation:
         took = f"{units.duration(spot.ms)} of {units.duration(task_time_ms(self.run))}"

@@ -12,7 +12,7 @@ from longpole.analysis.diagnosis.candidate import Advice, Candidate, Explanation
 from longpole.analysis.diagnosis.plan_needs import PLANS, SIGNS
 from longpole.analysis.diagnosis.rule import Rule
 from longpole.analysis.diagnosis.wording import listed, unique
-from longpole.analysis.diagnosis.work_costs import COLUMNAR, bytes_scanned
+from longpole.analysis.diagnosis.work_costs import COLUMNAR, ROW_FORMATS, bytes_scanned
 from longpole.model.records import Operator, Stage
 from longpole.plan.kinds import Kind, kind_of
 from longpole.plan.metrics import Metric
@@ -32,7 +32,13 @@ class RepeatedScan(Rule):
     id = "repeated_scan"
     finds = ("plan.repeated_scan",)
     needs = PLANS
-    explains = (*SIGNS, "caching.recomputed", "plan.row_format", "plan.unpushed_filter")
+    explains = (
+        *SIGNS,
+        "caching.recomputed",
+        "plan.row_format",
+        "plan.unpushed_filter",
+        "serialization.closure",
+    )
 
     TIMES = 3  # twice is a self-join, or a total and its parts
     READING = 0.75  # of such a branch; one pass must still test every branch's condition
@@ -57,7 +63,7 @@ class RepeatedScan(Rule):
         within: dict[object, list[_Pass]] = defaultdict(list)
         across: dict[object, dict[int, _Pass]] = defaultdict(dict)
         for plan, scan in self.context.of_kind(Kind.SCAN):
-            stage = self.context.longest(scan.stage_ids)
+            stage = self.context.longest(plan.stage_ids(scan))
             if not stage or not scan.table or scan.table.endswith("..."):
                 continue
             path = _path(plan, scan)
@@ -72,7 +78,9 @@ class RepeatedScan(Rule):
             within[plan.query.query_id, same].append(found)
             joined = any(kind_of(step) is Kind.BROADCAST_HASH_JOIN for step in path)
             if not joined and kind_of(found.end) is Kind.AGGREGATE and not found.end.keys:
-                across[same, scan.columns].setdefault(found.end.work_id, found)
+                # A row format is read whole, whichever columns are wanted.
+                columns = scan.columns if scan.format not in ROW_FORMATS else ()
+                across[same, columns].setdefault(found.end.work_id, found)
         inside = [passes for passes in within.values() if len(passes) >= self.TIMES]
         yield from inside
         told = {each.plan for passes in inside for each in passes}
@@ -102,7 +110,8 @@ def _explain(passes: list[_Pass]) -> Explanation:
         advice = Advice(
             "one_pass_union",
             "Read it once. Build an array with a when() for each branch of the union, explode() it,"
-            " and drop the nulls.",
+            " and drop the nulls. If every row takes exactly one branch, when().otherwise() in a"
+            " withColumn() is enough.",
         )
     else:
         advice = Advice(

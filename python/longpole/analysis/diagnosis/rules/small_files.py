@@ -26,6 +26,7 @@ from longpole.plan.tree import QueryPlan
 
 _LISTING = "Listing leaf files"
 _ONE_TASK_A_FILE = ("textFile", "hadoopFile", "newAPIHadoopFile", "sequenceFile")
+_READ_BUFFER_BYTES = 65_536
 _ROWS_PER_FILE = "spark.sql.files.maxRecordsPerFile"
 _FILE_NAME = re.compile(r"/[^/]+\.(?:json|csv|txt|gz)$")
 
@@ -102,6 +103,8 @@ def _reads(context: RuleContext) -> Iterator[Candidate]:
             files >= SmallFiles.MANY
             and 0 < size < MIB * files
             and {*_ONE_TASK_A_FILE} & {*stage.scopes}
+            # A task that reads a piece of a larger file, as under minPartitions, fills its buffers.
+            and (stage.median_task_bytes or 1) % _READ_BUFFER_BYTES
         ):
             share = _file_share(
                 stage, files, size, SmallFiles.REMOTE_FACTOR * unit_costs.OPEN_FILE_MS

@@ -1,4 +1,4 @@
-"""A selective filter that the scan could not use: `unpruned_partitions` and `unpushed_filter`."""
+"""`plan`: a selective filter that the scan could not use to skip data."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -11,7 +11,7 @@ from longpole.analysis.diagnosis.rule import Rule
 from longpole.analysis.diagnosis.spark_settings import MIB, Settings
 from longpole.analysis.diagnosis.wording import listed
 from longpole.analysis.diagnosis.work_costs import COLUMNAR, bytes_scanned, calls_costly_function
-from longpole.model.records import Operator
+from longpole.model.records import Operator, Stage
 from longpole.plan.kinds import UDFS, Kind, kind_of
 from longpole.plan.metrics import Metric
 from longpole.plan.tree import QueryPlan
@@ -19,11 +19,12 @@ from longpole.plan.tree import QueryPlan
 
 class UnskippedData(Rule):
     id = "unskipped_data"
-    finds = ("plan.unpruned_partitions", "plan.unpushed_filter")
+    finds = ("plan.unpruned_partitions", "plan.unpushed_filter", "plan.no_partition_filter")
     needs = PLANS
     explains = (*SIGNS, "plan.python_udf", "small_files")
 
     SELECTIVE = 0.1  # a filter that keeps less than this is worth skipping data for
+    FEW_TASKS = 0.25
     WORTH_SKIPPING_BYTES = 32 * MIB
 
     def find(self) -> Iterator[Candidate]:
@@ -53,11 +54,20 @@ class UnskippedData(Rule):
                 and size >= self.WORTH_SKIPPING_BYTES
             ):
                 kind = "unpushed_filter"
+            elif partitioned and last and not scan.pruning_columns and self._lie_together(stage):
+                kind = "no_partition_filter"
             else:
                 continue
             costs = {stage: (1 - self.SELECTIVE) * unit_costs.busy_ms(stage)}
             explain = partial(self._explain, plan, scan, kind, columns, size, kept)
             yield context.less_work("plan", kind, costs, explain, most=1 - self.SELECTIVE)
+
+    def _lie_together(self, stage: Stage) -> bool:
+        """Whether most tasks read their files and kept nothing."""
+        tasks = self.context.tasks(stage)
+        reading = tasks["input_records"] > 0
+        giving = (tasks["output_records"] > 0) | (tasks["shuffle_write_records"] > 0)
+        return bool(0 < giving.sum() <= self.FEW_TASKS * reading.sum())
 
     def _explain(
         self, plan: QueryPlan, scan: Operator, kind: str, columns: list[str], size: int, kept: int
@@ -68,10 +78,19 @@ class UnskippedData(Rule):
             f"If the same rows can be picked by comparing {names} itself with constants, with no"
             " function, cast or UDF around it, add that filter.",
         )
-        if kind == "unpruned_partitions":
-            partitions = units.count(Metric.PARTITIONS_READ.of(scan), "partition")
+        if kind != "unpushed_filter":
+            partitions, key = (
+                units.count(Metric.PARTITIONS_READ.of(scan), "partition"),
+                scan.columns[-1],
+            )
             title, label = f"All {partitions} are read for a filter on {names}", "PartitionFilters"
-            caveat = f"This takes {names} to be the partition column, as the scan lists it last."
+            caveat = f"This takes {key} to be the partition column, as the scan lists it last."
+            if kind == "no_partition_filter":
+                advice = Advice(
+                    "filter_partitions",
+                    f"The rows that it keeps lie in few of the files. If {key} tells for certain"
+                    f" which partitions can hold them, add a filter on {key} too.",
+                )
         else:
             title, label = f"A filter on {names} is not pushed down to the files", "PushedFilters"
             caveat = f"Row groups are skipped only if the files are sorted or clustered by {names}."

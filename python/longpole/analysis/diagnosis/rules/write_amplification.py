@@ -6,8 +6,10 @@ from functools import partial
 from longpole import units
 from longpole.analysis.diagnosis.candidate import Advice, Candidate, Explanation
 from longpole.analysis.diagnosis.rule import Rule
+from longpole.analysis.diagnosis.spark_settings import Settings
 from longpole.analysis.diagnosis.table_rules import CAUSE, set_property, shown
 from longpole.analysis.tables.writes import Write, delta_target, writes
+from longpole.model.run import Run
 from longpole.plan.table_formats import DELETION_MARK, DELTA, ICEBERG
 
 
@@ -29,18 +31,24 @@ class WriteAmplification(Rule):
             if write.format in (DELTA, ICEBERG):
                 costs = {s: (s.slot_time_ms or 0) * copied / written for s in write.stages}
                 yield self.context.less_work(
-                    CAUSE, self.id, costs, partial(_explain, write), write.table, most=0.85
+                    CAUSE,
+                    self.id,
+                    costs,
+                    partial(_explain, self.run, write),
+                    write.table,
+                    most=0.85,
                 )
 
 
-def _explain(write: Write) -> Explanation:
+def _explain(run: Run, write: Write) -> Explanation:
     command, table = write.command or "statement", shown(write.table)
+    settings = Settings(run, write.statement.query.query_id)
     copied, changed = write.rows_copied, write.rows_changed
     return Explanation(
         title=f"A {command} copies {units.count(copied, 'row')} to change {units.count(changed)}",
         evidence=f"Each file of {table} that holds a changed row is written again whole. That made"
         f" {units.size(write.size)} of output.",
-        advice=_advice(write),
+        advice=_advice(settings, write),
         facts={"rows_copied": copied, "rows_changed": changed, "bytes_written": write.size},
         confirm=f"The next {command} copies no rows.",
         caveat="Reads then have to drop the deleted rows, until the files are compacted. Only the"
@@ -51,7 +59,10 @@ def _explain(write: Write) -> Explanation:
     )
 
 
-def _advice(write: Write) -> Advice:
+def _advice(settings: Settings, write: Write) -> Advice:
+    key = f"spark.databricks.delta.{(write.command or '').lower()}.deletionVectors.persistent"
+    if write.format == DELTA and settings.is_set(key) and (on := settings.set(key, "true")):
+        return on
     if (target := delta_target(write.statement)) and DELETION_MARK in target.columns:
         return Advice(
             "delta_use_vectors",
