@@ -76,3 +76,13 @@ def test_folders_are_read_in_one_call(advisor, tmp_path):
         return checksum(reduce(DataFrame.union, (reader.parquet(str(each)) for each in folders)))
 
     advisor.follow(job, "one_read")
+
+
+def test_a_loop_over_rows_on_the_driver_is_moved_into_spark(advisor):
+    def job(spark, followed):
+        rows = spark.range(0, 1_600_000, 1, 8).selectExpr("id", "id % 7 day", "hex(id) name")
+        if followed:
+            return rows.agg(F.sum(rows.day * F.length("name"))).first()[0]
+        return sum(row.day * len(row.name) for row in rows.toLocalIterator())
+
+    advisor.follow(job, "move_driver_work")

@@ -617,3 +617,27 @@ def test_duplicates_on_both_sides_of_a_join_are_found(follow):
         )
 
     follow(job, "work_skew.costly_rows", "find_duplicates", SHUFFLED)
+
+
+def test_columns_that_python_does_not_use_are_dropped(follow):
+    def job(spark, finding):
+        prices = (f"cast(id % 1000 + {n} AS decimal(12, 2)) price{n}" for n in range(8))
+        rows = spark.range(0, 4_000_000, 1, 2).selectExpr("id", *prices)
+        rows = rows.select("id") if finding else rows
+        return checksum(rows.mapInPandas(lambda some: (b[["id"]] for b in some), "id long"))
+
+    follow(job, "plan.wide_batches", "fewer_columns", master="local[2]")
+
+
+def test_totals_of_a_large_join_are_taken_together(follow):
+    def job(spark, finding):
+        left, right = (
+            spark.range(0, 6_000_000, 1, 2).selectExpr("id", f"id % 9 {c}") for c in "ab"
+        )
+        joined = left.join(right.hint("merge"), "id")
+        totals = [F.count(F.when(F.col("a") + F.col("b") > n, 1)) for n in range(5)]
+        if finding:
+            return [*joined.agg(*totals).first()]
+        return [joined.agg(total).first()[0] for total in totals]
+
+    follow(job, "caching.recomputed", "one_pass", master="local[2]")

@@ -146,3 +146,29 @@ def test_rounds_of_an_algorithm_are_no_poll(own_rdds, found):
         fields = {"stage": {"rdd_ids": (0, 1, own)}, "job": {"call_site": "reduce at fit.py:9"}}
         builder.stage([20_000] * 4, input_bytes=MB, **fields)
     assert kinds(builder) == found
+
+
+@pytest.mark.parametrize(("keys", "advice"), [((), ["one_pass"]), (("day",), [])])
+def test_a_join_that_is_too_large_to_cache_is_totalled_in_one_pass(keys, advice):
+    builder = warm(cores=4)
+    for n in range(4):
+        ran = {"stage_ids": (builder.stage([60_000] * 4),)}
+        operators = plan(
+            ("HashAggregate", None, rows(n, keys=keys, work_id=10 + n, **ran)),
+            ("BroadcastHashJoin", 0, rows(10**9, keys=("id",), join_type="Inner", **ran)),
+            ("Scan", 1, scan(10**9) | ran),
+            ("Scan", 1, scan(50, table="days")),
+        )
+        builder.query(ran["stage_ids"], operators)
+    assert [finding.advice_id for finding in diagnose(builder.build()).findings] == advice
+
+
+@pytest.mark.parametrize(("inputs", "found"), [("aaa", ["recomputed"]), ("abc", [])])
+def test_a_costly_generator_is_the_same_work_only_on_the_same_column(inputs, found):
+    builder = warm(cores=4)
+    for n, column in enumerate(inputs):
+        ran = {"stage_ids": (builder.stage([60_000] * 4),)}
+        parsing = rows(10**6, columns=(column,), functions=("inline", "from_json"), **ran)
+        nodes = ("Sort", None, {"work_id": 10 + n}), ("Generate", 0, parsing)
+        builder.query(ran["stage_ids"], plan(*nodes, ("Scan", 1, scan(10**6) | ran)))
+    assert kinds(builder) == found

@@ -204,6 +204,15 @@ def test_spill_in_every_task_and_its_pauses_are_one_finding():
     assert only(builder).cause == "spill"
 
 
+@pytest.mark.parametrize(
+    ("records", "advice"), [(10**6, "repartition"), (25 * 10**6, "spark.executor.memory")]
+)
+def test_a_spill_is_answered_with_a_shuffle_only_if_that_costs_far_less(records, advice):
+    builder = warm(cores=4)
+    builder.stage([200_000] * 4, input_records=records, disk_spill_bytes=4000 * MB)
+    assert only(builder).advice_id == advice
+
+
 def test_spill_in_the_one_large_task_is_skew():
     builder = warm(cores=8)
     builder.stage(LONG_TAIL, input_records=HOT, disk_spill_bytes=[0] * 7 + [9000 * MB])

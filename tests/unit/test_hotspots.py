@@ -266,15 +266,17 @@ def test_a_function_is_one_finding_in_all_queries_and_under_its_own_name():
     assert finding.title == "99% of task time is `from_json`, in Generate"
 
 
-@covers("plan.tiny_groups")
-def test_groups_are_tiny_if_handing_them_over_takes_long_for_their_rows():
-    def kinds(count):
-        steps = chain(("FlatMapGroupsInPandas", {"keys": ("k",)}), ("Range", rows(count)))
+@covers("plan.tiny_groups", "plan.wide_batches")
+def test_a_slow_hand_over_is_put_to_tiny_groups_or_to_many_columns():
+    def kinds(count, columns="kv"):
+        step = ("FlatMapGroupsInPandas", {"keys": ("k",), "columns": tuple(columns)})
+        steps = chain(step, ("Range", rows(count)))
         handing = seen("pyspark.worker.main;pyarrow.pandas_compat.table_to_dataframe", 400)
         run = busy_run(seen(PYTHON_WAIT, 400), handing, plan=steps)
         return [finding.kind for finding in diagnose(run).findings]
 
     assert (kinds(10**6), kinds(10**8)) == (["tiny_groups"], [])
+    assert kinds(10**8, "abcdefgk") == ["wide_batches"]
 
 
 def test_time_that_is_spread_out_is_no_finding():

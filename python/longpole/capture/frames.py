@@ -31,6 +31,8 @@ class _Owner(Enum):
 def _owner(file: str, module: str) -> _Owner:
     package = module.partition(".")[0]
     installed = "site-packages" in file or "dist-packages" in file
+    if module == "pyspark.sql.types":
+        return _Owner.HARNESS  # Reading a Row is the work of whoever reads it.
     if package in _SPARK_PACKAGES:
         return _Owner.SPARK
     if (

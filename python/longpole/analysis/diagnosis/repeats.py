@@ -3,6 +3,7 @@
 from collections import defaultdict
 from typing import NamedTuple
 
+from longpole.analysis.diagnosis.candidate import Advice
 from longpole.analysis.diagnosis.context import RuleContext
 from longpole.analysis.diagnosis.work_costs import ROW_FORMATS, calls_costly_function
 from longpole.model.records import Operator, Stage
@@ -17,6 +18,11 @@ _PASSING = (
     *(Kind.ROW_UDF, Kind.ARROW_UDF, Kind.WINDOW),
 )
 _CALLING = (Kind.PROJECT, Kind.FILTER, Kind.GENERATE)
+ONE_PASS = Advice(
+    "one_pass",
+    "Compute all the results in one agg(), each with its own condition inside its aggregate, as in"
+    " count(when(condition, 1)).",
+)
 
 
 class Step(NamedTuple):
@@ -87,7 +93,9 @@ def _identities(context: RuleContext, plan: QueryPlan) -> list[int | None]:
             identity = below[0]
         else:
             what = operator.join_type if kind in JOINS else kind
-            identity = hash((what, operator.keys, operator.udfs, rows, *below))
+            # A generator lists its own input first, and then columns that may be pruned.
+            on = operator.columns[:1] if kind is Kind.GENERATE else operator.keys
+            identity = hash((what, on, operator.udfs, rows, *below))
         identities[operator.operator_id] = identity
     return identities
 

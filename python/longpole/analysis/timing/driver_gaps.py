@@ -54,8 +54,9 @@ _READERS = frozenset(("load", "parquet", "orc", "csv", "json", "text", "xml"))
 _COLLECTORS = frozenset(
     ("collect", "toPandas", "toArrow", "toLocalIterator", "take", "head", "tail", "collectAsMap")
 )
-# These calls spend their time converting the user's data, not planning.
-_CONVERTERS = frozenset(("createDataFrame", "parallelize"))
+# These calls spend their time converting the user's data, not planning. The last is a loop over
+# toLocalIterator().
+_CONVERTERS = frozenset(("createDataFrame", "parallelize", "__iter__"))
 # Lines that take less than this are not told apart from their neighbours.
 _OWN_GAP_MS = 500
 # How far off a sampled moment may be.

@@ -60,7 +60,8 @@ def _explain(plan: QueryPlan, join: Operator, pairs: int) -> Explanation:
             "not_exists",
             "If this is a NOT IN, first check that its columns hold no null on either side:"
             " otherwise the result changes. Then write it as NOT EXISTS, with an equality for each"
-            " column. For another condition, add an equality that it implies.",
+            " column. For another condition, add an equality that it implies, such as on a"
+            " bucket of a range.",
         )
     elif join.columns or (kept is not None and 2 * kept < pairs):
         on = f" on {listed(join.columns)}" if join.columns else ""

@@ -1,4 +1,4 @@
-"""`plan`: rows are handed to Python one at a time, or in tiny groups."""
+"""`plan.python_udf` and `plan.rdd_detour`: rows are handed to Python one at a time."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -9,7 +9,7 @@ from longpole.analysis.diagnosis import unit_costs
 from longpole.analysis.diagnosis.candidate import Advice, Candidate, Explanation
 from longpole.analysis.diagnosis.plan_needs import PLANS, SIGNS
 from longpole.analysis.diagnosis.rule import Rule
-from longpole.analysis.diagnosis.wording import key_names, listed, unique
+from longpole.analysis.diagnosis.wording import listed, unique
 from longpole.analysis.profile.reading import Activity
 from longpole.model.records import Operator, Stage
 from longpole.plan.kinds import UDFS, Kind, kind_of
@@ -26,13 +26,11 @@ class PythonUdf(Rule):
     """Only the calls are priced. A UDF whose time is in its body gains nothing from batching."""
 
     id = "python_udf"
-    finds = ("plan.python_udf", "plan.rdd_detour", "plan.tiny_groups")
+    finds = ("plan.python_udf", "plan.rdd_detour")
     needs = PLANS
     explains = SIGNS
 
     CALLING = 0.9  # the most of a stage that calling Python can be
-    # Converting large batches takes far less than this for each byte, and for each row.
-    SLOW_BYTE_MS, SLOW_ROW_MS = 200e-6, 5e-3
 
     def find(self) -> Iterator[Candidate]:
         context = self.context
@@ -48,15 +46,6 @@ class PythonUdf(Rule):
             stage, rows = context.longest(scan.stage_ids), Metric.ROWS.of(scan) or 0
             if stage and rows and _THERE_AND_BACK.issubset(stage.rdd_kinds):
                 yield self._calls("rdd_detour", stage, rows, partial(_explain_detour, stage, scan))
-        for plan, groups in context.of_kind(Kind.PYTHON_GROUPS):
-            rows = sum(plan.rows(side) or 0 for side in plan.inputs(groups))
-            if not (stage := context.longest(groups.stage_ids)) or not rows:
-                continue
-            size = Metric.PYTHON_BYTES_SENT.of(groups) or 0
-            handing_ms = unit_costs.measured_ms(self.run, stage, Activity.HANDOVER) or 0
-            if handing_ms > max(size * self.SLOW_BYTE_MS, rows * self.SLOW_ROW_MS):
-                explain = partial(_explain_groups, stage, groups, rows, handing_ms)
-                yield self._calls("tiny_groups", stage, rows, explain)
 
     def _calls(
         self, kind: str, stage: Stage, rows: int, explain: Callable[[], Explanation]
@@ -64,27 +53,6 @@ class PythonUdf(Rule):
         cost_ms = unit_costs.task_time_ms(stage, rows * unit_costs.PYTHON_ROW_MS, self.CALLING)
         cost_ms = unit_costs.measured_ms(self.run, stage, Activity.HANDOVER) or cost_ms
         return self.context.less_work("plan", kind, {stage: cost_ms}, explain, most=self.CALLING)
-
-
-def _explain_groups(stage: Stage, groups: Operator, rows: int, handing_ms: float) -> Explanation:
-    keys = key_names(groups.keys)
-    return Explanation(
-        title=f"Python is called for each small group of {keys}",
-        evidence=f"{groups.name} took {units.duration(handing_ms)} of stage {stage.stage_id}'s"
-        f" {units.duration(stage.task_time_ms)} of task time to hand over only"
-        f" {units.count(rows, 'row')}. It makes a batch for every group.",
-        advice=Advice(
-            "larger_groups",
-            "Write it with built-in aggregates or windows. Failing that, group by a hash of"
-            f" {keys} modulo a few hundred, and split each such group by {keys} in Python.",
-        ),
-        facts={"rows": rows, "handover_ms": round(handing_ms)},
-        confirm=f"Count the distinct values of {keys}: each costs about a millisecond.",
-        caveat=f"{_ONLY_THE_CALLS} Each larger group must fit in Python's memory.",
-        operators=(groups.name,),
-        operator_ids=(groups.operator_id,),
-        keys=groups.keys,
-    )
 
 
 def _explain_detour(stage: Stage, scan: Operator) -> Explanation:

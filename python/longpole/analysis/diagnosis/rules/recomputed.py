@@ -9,7 +9,7 @@ from longpole import units
 from longpole.analysis.diagnosis import unit_costs
 from longpole.analysis.diagnosis.candidate import Advice, Candidate, Explanation
 from longpole.analysis.diagnosis.plan_needs import PLANS
-from longpole.analysis.diagnosis.repeats import Step, is_dear, repeated_steps
+from longpole.analysis.diagnosis.repeats import ONE_PASS, Step, is_dear, repeated_steps
 from longpole.analysis.diagnosis.rule import Rule
 from longpole.analysis.diagnosis.wording import key_names, listed, named
 from longpole.analysis.diagnosis.work_costs import CACHED_COLUMNS, parsing_ms
@@ -84,14 +84,17 @@ class Recomputed(Rule):
         plan, operator, stage = steps[0]
         rows = plan.rows(operator) or stage.input_records or 0
         storing_ms = rows * CACHED_COLUMNS * unit_costs.CACHE_VALUE_MS
-        if each_ms <= self.WORTH_STORING * storing_ms:
-            return None
+        cached = each_ms > self.WORTH_STORING * storing_ms
+        if not cached:
+            if not all(map(_is_only_totalled, steps)):
+                return None
+            storing_ms = (self.SHARED - self.UP_TO_THE_STEP) * each_ms  # The totals' own work.
         savings: dict[Stage, float] = {}
         for cost in later:
             share = (self.SHARED * each_ms - storing_ms) / sum(cost.values())
             # A shuffle or a broadcast that Spark reused ran only once.
             savings |= {each: share * ms for each, ms in cost.items() if each not in first}
-        explain = partial(self._explain_plans, steps, each_ms, rows)
+        explain = partial(self._explain_plans, steps, each_ms, rows, cached)
         return _Repeat(stage, savings, explain) if savings else None
 
     def _cost(self, step: Step) -> dict[Stage, float]:
@@ -106,7 +109,9 @@ class Recomputed(Rule):
             own_ms *= self.UP_TO_THE_STEP
         return costs | {stage: own_ms}
 
-    def _explain_plans(self, steps: list[Step], each_ms: float, rows: int) -> Explanation:
+    def _explain_plans(
+        self, steps: list[Step], each_ms: float, rows: int, cached: bool
+    ) -> Explanation:
         plan, operator, stage = steps[-1]
         columns = operator.keys or operator.columns
         what = f"the same {operator.name}" + (f" on {key_names(columns)}" if columns else "")
@@ -122,19 +127,19 @@ class Recomputed(Rule):
         )
         count = max([*tasks, 2 * self.context.slots(stage)])
         call = f"coalesce({count}).cache()" if merged else "cache()"
+        text = f"After that step, select the columns that its users need and call {call}."
+        if kind_of(operator) is Kind.AGGREGATE and len({s.operator.work_id for s in steps}) > 1:
+            text += " If they ask it for different aggregates, put them all in one agg()."
+        advice = Advice("cache", f"{text} Call unpersist() after the last use.")
         return Explanation(
             title=_title(len(steps)),
             evidence=f"Stages {listed([step.stage.stage_id for step in steps])}, in {where}, each"
             f" compute {what} from {named(plan.tables(operator), 'the same input')}. That gives"
             f" {units.count(rows, 'row')} for at least {units.duration(each_ms)} of task time, and"
             " nothing caches it.",
-            advice=Advice(
-                "cache",
-                f"After that step, select the columns that its users need and call {call}. Call"
-                " unpersist() after the last use.",
-            ),
+            advice=advice if cached else ONE_PASS,
             facts={"times": len(steps), "each_task_ms": each_ms, "rows": rows},
-            confirm="With a cache, only the first of them stays slow.",
+            confirm="After the change, only the first of them stays slow.",
             caveat=f"Steps are matched by their keys, functions and row counts. {_PAYS}",
             operators=(operator.name,),
             operator_ids=(operator.operator_id,),
@@ -200,6 +205,14 @@ class Recomputed(Rule):
             return "MEMORY_AND_DISK", records * CACHED_COLUMNS * unit_costs.CACHE_VALUE_MS
         ms = 2 * records * unit_costs.JAVA_RECORD_MS + size * unit_costs.SPILL_BYTE_MS
         return "DISK_ONLY", ms
+
+
+def _is_only_totalled(step: Step) -> bool:
+    """Whether a join's rows go straight into totals, which need no cache to be taken together."""
+    above = step.plan.above(step.operator)
+    end = next((op for op in above if kind_of(op) not in (Kind.FILTER, Kind.PROJECT)), None)
+    totalled = end is not None and kind_of(end) is Kind.AGGREGATE and not end.keys
+    return totalled and kind_of(step.operator) in JOINS
 
 
 def _title(times: int) -> str:

@@ -10,6 +10,7 @@ from longpole import units
 from longpole.analysis.diagnosis import unit_costs
 from longpole.analysis.diagnosis.candidate import Advice, Candidate, Explanation
 from longpole.analysis.diagnosis.plan_needs import PLANS, SIGNS
+from longpole.analysis.diagnosis.repeats import ONE_PASS
 from longpole.analysis.diagnosis.rule import Rule
 from longpole.analysis.diagnosis.wording import listed, unique
 from longpole.analysis.diagnosis.work_costs import COLUMNAR, ROW_FORMATS, bytes_scanned
@@ -114,11 +115,7 @@ def _explain(passes: list[_Pass]) -> Explanation:
             " withColumn() is enough.",
         )
     else:
-        advice = Advice(
-            "one_pass",
-            "Compute all the results in one agg(), each with its own condition inside its"
-            " aggregate, as in count(when(condition, 1)).",
-        )
+        advice = ONE_PASS
     return Explanation(
         title=f"{scan.table} is read {len(passes):,} times",
         evidence=f"{where} the same data {len(passes):,} times, in stages"

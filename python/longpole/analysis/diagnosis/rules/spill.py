@@ -13,6 +13,7 @@ from longpole.analysis.diagnosis.memory_advice import more_heap
 from longpole.analysis.diagnosis.partitioning import origin_of
 from longpole.analysis.diagnosis.rule import Rule
 from longpole.analysis.diagnosis.wording import listed, spread, unique
+from longpole.analysis.diagnosis.work_costs import worked_ms
 from longpole.analysis.profile.reading import Activity
 from longpole.analysis.profile.shares import activity_shares
 from longpole.analysis.task_time import ran_ms
@@ -44,6 +45,7 @@ class Spill(Rule):
     MOST = 0.5  # of a stage's computing, that spilling can be
     SLACK = 1.5  # times the room that a task needed
     MOST_SPLITS = 64
+    WORTH_A_SHUFFLE = 4  # times its cost
 
     def find(self) -> Iterator[Candidate]:
         return (self.in_stage(stage) for stage in self.context.stages if stage.disk_spill_bytes)
@@ -54,9 +56,10 @@ class Spill(Rule):
         costs = {stage: unit_costs.task_time_ms(stage, cost_ms, self.MOST)}
         if shares := activity_shares(self.run, stage.stage_id):
             costs[stage] = shares[Activity.SPILLING] * ran_ms(self.run, stage)
-        return self.context.less_work("spill", "disk", costs, partial(self._explain, stage))
+        explain = partial(self._explain, stage, costs[stage])
+        return self.context.less_work("spill", "disk", costs, explain)
 
-    def _explain(self, stage: Stage) -> Explanation:
+    def _explain(self, stage: Stage, spilling_ms: float) -> Explanation:
         context, tasks = self.context, self.context.tasks(stage)
         spilled = tasks["disk_spill_bytes"] > 0
         count = int(spilled.sum()) or stage.tasks_succeeded
@@ -74,9 +77,11 @@ class Spill(Rule):
         needed = (stage.memory_spill_bytes or 0) / count + max(held, 0)
         factor = math.ceil(self.SLACK * needed / held) if held > 0 else 4
         origin = origin_of(context, stage)
-        advice = self._unforce(stage) or origin.resize(
-            (stage.num_tasks or count) * min(factor, self.MOST_SPLITS)
-        )
+        advice = self._unforce(stage)
+        # A repartition is one more shuffle, which can cost more than the spill did.
+        added_ms = sum(origin.repartition) - worked_ms(stage) if origin.repartition else 0
+        if not advice and self.WORTH_A_SHUFFLE * added_ms <= spilling_ms:
+            advice = origin.resize((stage.num_tasks or count) * min(factor, self.MOST_SPLITS))
         return Explanation(
             title=f"Stage {stage.stage_id} spills {units.size(stage.disk_spill_bytes)} to disk",
             evidence=f"{evidence} {origin.why}",
