@@ -579,7 +579,7 @@ def test_many_small_groups_are_handed_to_python_together(follow):
     def job(spark, finding):
         def total(group):
             if finding:
-                return group.groupby("k", as_index=False).sum()
+                return group.groupby("k", as_index=False, dropna=False).sum()
             return pd.DataFrame({"k": [group["k"].iloc[0]], "id": [group["id"].sum()]})
 
         rows = spark.range(0, 60_000, 1, 2).selectExpr("id % 6000 k", "id")

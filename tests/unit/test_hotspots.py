@@ -268,8 +268,11 @@ def test_a_function_is_one_finding_in_all_queries_and_under_its_own_name():
 
 @covers("plan.tiny_groups", "plan.wide_batches")
 def test_a_slow_hand_over_is_put_to_tiny_groups_or_to_many_columns():
-    def kinds(count, columns="kv"):
-        step = ("FlatMapGroupsInPandas", {"keys": ("k",), "columns": tuple(columns)})
+    def kinds(count, columns="kv", returned=1):
+        step = (
+            "FlatMapGroupsInPandas",
+            {"keys": ("k",), "columns": tuple(columns), **rows(returned)},
+        )
         steps = chain(step, ("Range", rows(count)))
         handing = seen("pyspark.worker.main;pyarrow.pandas_compat.table_to_dataframe", 400)
         run = busy_run(seen(PYTHON_WAIT, 400), handing, plan=steps)
@@ -277,6 +280,7 @@ def test_a_slow_hand_over_is_put_to_tiny_groups_or_to_many_columns():
 
     assert (kinds(10**6), kinds(10**8)) == (["tiny_groups"], [])
     assert kinds(10**8, "abcdefgk") == ["wide_batches"]
+    assert kinds(10**6, "abcdefgk", returned=10**8) == []
 
 
 def test_time_that_is_spread_out_is_no_finding():

@@ -28,8 +28,10 @@ class IdleDistinct(Rule):
                 continue
             if not (_deduplicates(final) and _deduplicates(inputs[0])):
                 continue
-            source, rows = plan.inputs(inputs[0])[0], plan.rows(final)
-            if not rows or rows != plan.rows(source) or _is_needed(plan, final, source):
+            source, rows = next(iter(plan.inputs(inputs[0])), None), plan.rows(final)
+            if not source or not rows:
+                continue
+            if rows != plan.rows(source) or _is_needed(plan, final, source):
                 continue
             hashing_ms = rows * len(final.keys) * unit_costs.HASH_VALUE_MS
             costs = {

@@ -35,11 +35,13 @@ class PythonBatches(Rule):
                 continue
             size = Metric.PYTHON_BYTES_SENT.of(step) or 0
             handing_ms = unit_costs.measured_ms(self.run, stage, Activity.HANDOVER) or 0
-            slow = handing_ms > max(size * self.SLOW_BYTE_MS, rows * self.SLOW_ROW_MS)
+            # Samples do not tell handing rows over from taking them back.
+            returned = Metric.ROWS.of(step) or 0
+            slow = handing_ms > max(size * self.SLOW_BYTE_MS, (rows + returned) * self.SLOW_ROW_MS)
             mostly = handing_ms >= self.MOSTLY * (stage.task_time_ms or 0)
-            if slow and kind_of(step) is Kind.PYTHON_GROUPS:
+            if slow and step.keys and kind_of(step) is Kind.PYTHON_GROUPS:
                 kind, saved_ms, explain = "tiny_groups", handing_ms, _explain_groups
-            elif mostly and len(step.columns) >= self.MANY_COLUMNS:
+            elif mostly and returned <= rows and len(step.columns) >= self.MANY_COLUMNS:
                 kind, saved_ms, explain = "wide_batches", handing_ms / 2, _explain_columns
             else:
                 continue
@@ -63,12 +65,12 @@ def _explain_groups(stage: Stage, step: Operator, rows: int, handing_ms: float) 
         advice=Advice(
             "larger_groups",
             "Write it with built-in aggregates or windows. Failing that, group by a hash of"
-            f" {keys} modulo a few hundred, and split each such group by {keys} in Python.",
+            f" {keys} modulo a few hundred, and split each such group by {keys} in Python,"
+            " with dropna=False to keep null keys.",
         ),
         facts={"rows": rows, "handover_ms": round(handing_ms)},
         confirm=f"Count the distinct values of {keys}: each costs about a millisecond.",
-        caveat="Each larger group must fit in Python's memory. Mind that pandas' groupby() drops"
-        " null keys unless it is given dropna=False.",
+        caveat="Each larger group must fit in Python's memory.",
         operators=(step.name,),
         operator_ids=(step.operator_id,),
         keys=step.keys,
