@@ -203,3 +203,20 @@ def test_quick_commands_add_up_if_one_could_do_for_all():
     assert (finding.kind, finding.recoverable_ms) == ("many_commands", 99 * 100)
     assert causes(commands("AlterTableAddPartitionCommand", 29)) == []
     assert causes(commands("CreateViewCommand", 100)) == []
+
+
+@pytest.mark.parametrize(
+    ("root", "call", "kind"),
+    [
+        ("Project", "csv", "file_listing"),
+        ("Execute InsertIntoHadoopFsRelationCommand", "csv", "planning"),
+        (None, "reduce", "scheduling"),
+    ],
+)
+def test_a_call_that_is_sampled_into_the_next_action_is_told_by_that_action(root, call, kind):
+    builder = warm()
+    stage_id = builder.wait(30_000).stage([10_000] * 4)
+    if root:
+        builder.query([stage_id], [Operator(operator_id=0, name=root)])
+    (finding,) = diagnose(builder.build(locations=[line(200, 30_400, call)])).findings
+    assert finding.kind == kind

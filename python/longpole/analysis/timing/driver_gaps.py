@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from msgspec import Struct
 
@@ -169,6 +169,17 @@ def _divided(
             start = stop
 
 
+class _Neighbours(NamedTuple):
+    """The queries that end as a gap starts, and start as it ends."""
+
+    before: Query | None
+    after: Query | None
+
+
+def _writes(query: Query) -> bool:
+    return any(kind_of(operator) is Kind.WRITE for operator in query.operators[:3])
+
+
 class _Evidence:
     """What a query's driver-side metrics have yet to account for, and when its jobs ran."""
 
@@ -189,13 +200,12 @@ class _Evidence:
             self._ending = "broadcast"
         self._listing_ms = self._broadcast_ms = 0
         for operator in query.operators:
-            kind = kind_of(operator)
             self._listing_ms += Metric.LISTING_MS.of(operator) or 0
-            if kind is Kind.BROADCAST:
+            if kind_of(operator) is Kind.BROADCAST:
                 self._broadcast_ms += Metric.BUILD_MS.of(operator) or 0
                 self._broadcast_ms += Metric.BROADCAST_MS.of(operator) or 0
-            elif kind is Kind.WRITE and operator.operator_id < 3:
-                self._ending = "commit"
+        if _writes(query):
+            self._ending = "commit"
 
     def explain(self, start: int, end: int) -> Pieces:
         """Metrics give lengths, not moments, so each is placed in the first gap where it fits."""
@@ -222,7 +232,8 @@ class _GapReader:
         self._locator = Locator(run)
         self._jobs = sorted(run.jobs, key=lambda job: job.start_ms)
         self._job_starts = [job.start_ms for job in self._jobs]
-        self._query_starts = {query.start_ms for query in run.queries}
+        self._query_starts = {query.start_ms: query for query in run.queries}
+        self._query_ends = {query.end_ms: query for query in run.queries}
         self._evidence: dict[int, _Evidence] = {}
         self._jobs_of: dict[int | None, list[Job]] = defaultdict(list)
         self._stages_of = stages_by(run, "query_id")
@@ -262,7 +273,8 @@ class _GapReader:
         if not samples:
             self.gaps.append(Gap(start, end, unseen, None, job_id))
             return
-        for low, high, kind, place in _sampled(samples, (start, end), end in self._query_starts):
+        around = _Neighbours(self._query_ends.get(start), self._query_starts.get(end))
+        for low, high, kind, place in _sampled(samples, (start, end), around):
             self.gaps.append(Gap(low, high, kind if place else unseen, None, job_id, place))
 
     def _next_job(self, moment: int) -> Job | None:
@@ -271,7 +283,7 @@ class _GapReader:
 
 
 def _sampled(
-    samples: Sequence[Location], gap: Interval, query_follows: bool
+    samples: Sequence[Location], gap: Interval, around: _Neighbours
 ) -> Iterator[tuple[int, int, str, Place | None]]:
     """One piece for each kind of activity or slow line, named after the line that took longest."""
     start, end = gap
@@ -279,7 +291,7 @@ def _sampled(
     spent: dict[Place, int] = {}
     for sample in samples:
         began, place, ms = max(sample.start_ms, reached), place_of(sample), overlap_ms(sample, gap)
-        activity = _activity(sample, gap, query_follows)
+        activity = _activity(sample, gap, around)
         unseen = began - reached >= _OWN_GAP_MS
         slow_line = ms >= _OWN_GAP_MS and place not in spent
         if spent and (unseen or slow_line or activity != kind):
@@ -299,7 +311,7 @@ def _sampled(
         yield reached, end, "between_actions", None
 
 
-def _activity(sample: Location, gap: Interval, query_follows: bool) -> str:
+def _activity(sample: Location, gap: Interval, around: _Neighbours) -> str:
     call = sample.call
     if call is None or call in _CONVERTERS:
         return "user_code"
@@ -314,8 +326,10 @@ def _activity(sample: Location, gap: Interval, query_follows: bool) -> str:
             return "collect"
         if call.startswith("save") or call == "insertInto":
             return "commit"
-    # Writers share these names, but a write leads into a query and a read does not.
-    if call in _READERS and not came_from_action and not (leads_to_action and query_follows):
+    # Writers share these names, and only a writer's call runs on into a query that writes.
+    after_own_work = came_from_action and (not around.before or _writes(around.before))
+    writing = leads_to_action and around.after and _writes(around.after)
+    if call in _READERS and not after_own_work and not writing:
         return "file_listing"
     # An RDD's action has no plan: it checks its closures and finds its partitions.
-    return "scheduling" if leads_to_action and not query_follows and call != "rdd" else "planning"
+    return "scheduling" if leads_to_action and not around.after and call != "rdd" else "planning"
