@@ -35,7 +35,7 @@ def test_patterns_with_one_replacement_are_joined(advisor):
         text = F.concat_ws(" ", *(F.hex(F.col("id") % n) for n in range(30, 42)))
         for pattern in ["|".join(words)] if followed else words:
             text = F.regexp_replace(text, rf"\b(?:{pattern})\b", "")
-        return checksum(spark.range(0, 1_200_000, 1, 2).select(text))
+        return checksum(spark.range(0, 2_000_000, 1, 2).select(text))
 
     advisor.follow(job, "one_pattern")
 

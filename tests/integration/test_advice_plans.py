@@ -505,7 +505,7 @@ def test_an_or_in_a_join_condition(follow):
 
 
 def test_a_join_key_is_completed(follow, tmp_path):
-    ids = np.arange(200_000)
+    ids = np.arange(350_000)
     for name, rows in (("l", ids), ("ps", ids[:50_000])):
         columns = {"part": rows % 1000, "supplier": rows // 1000 % 50, f"{name}_cost": rows}
         table = pa.table({f"{name}_{column}": values for column, values in columns.items()})

@@ -180,6 +180,10 @@ def _writes(query: Query) -> bool:
     return any(kind_of(operator) is Kind.WRITE for operator in query.operators[:3])
 
 
+def _may_write(query: Query) -> bool:
+    return not query.operators or _writes(query)
+
+
 class _Evidence:
     """What a query's driver-side metrics have yet to account for, and when its jobs ran."""
 
@@ -327,8 +331,8 @@ def _activity(sample: Location, gap: Interval, around: _Neighbours) -> str:
         if call.startswith("save") or call == "insertInto":
             return "commit"
     # Writers share these names, and only a writer's call runs on into a query that writes.
-    after_own_work = came_from_action and (not around.before or _writes(around.before))
-    writing = leads_to_action and around.after and _writes(around.after)
+    after_own_work = came_from_action and (not around.before or _may_write(around.before))
+    writing = leads_to_action and around.after and _may_write(around.after)
     if call in _READERS and not after_own_work and not writing:
         return "file_listing"
     # An RDD's action has no plan: it checks its closures and finds its partitions.
