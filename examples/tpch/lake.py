@@ -68,12 +68,24 @@ def prepare() -> None:
         path(name)
 
 
-def _write(folder: Path, query: str, options: str) -> None:
-    draft = Path(data.scratch(folder.name))
-    with duckdb.connect() as db:
+def write_once(target: str, query: str, options: str) -> None:
+    """On one thread, which gives each partition one file and keeps the query's order."""
+    if not Path(target).exists():
+        Path(target).parent.mkdir(parents=True, exist_ok=True)
+        _draft(Path(target).name, query, options, threads=1).rename(target)
+
+
+def _draft(name: str, query: str, options: str, **config: int) -> Path:
+    draft = Path(data.scratch(name))
+    with duckdb.connect(config=config) as db:
         for table in TABLES:
             db.read_parquet(f"{path(table)}/*.parquet").create_view(table)
         db.execute(f"COPY ({query}) TO '{draft}' ({options})")
+    return draft
+
+
+def _write(folder: Path, query: str, options: str) -> None:
+    draft = _draft(folder.name, query, options)
     # The partition column only spreads the rows over files: the folder is a flat one.
     for part in list(draft.iterdir()):
         for file in part.iterdir():

@@ -7,7 +7,6 @@ read neither the rules nor any of their findings.
 from itertools import permutations
 from pathlib import Path
 
-import duckdb
 import numpy as np
 import pandas as pd
 from pyspark.sql import Window
@@ -16,7 +15,7 @@ from pyspark.sql import functions as F
 from examples.gallery.data import FOLDER, scratch
 
 from .jobs import job
-from .lake import path
+from .lake import path, write_once
 
 # Each is a query on `orders`, and the column by which its folder is partitioned.
 _SHAPES = {
@@ -36,15 +35,7 @@ def shape(name: str) -> str:
 
 def prepare() -> None:
     for name, (query, column) in _SHAPES.items():
-        folder = Path(shape(name))
-        if folder.exists():
-            continue
-        draft = Path(scratch(name))
-        with duckdb.connect(config={"threads": 1}) as db:
-            db.read_parquet(f"{path('orders')}/*.parquet").create_view("orders")
-            db.execute(f"COPY ({query}) TO '{draft}' (FORMAT parquet, PARTITION_BY {column})")
-        folder.parent.mkdir(exist_ok=True)
-        draft.rename(folder)
+        write_once(shape(name), query, f"FORMAT parquet, PARTITION_BY {column}")
 
 
 # The plan

@@ -13,7 +13,6 @@ from functools import reduce
 from operator import add
 from pathlib import Path
 
-import duckdb
 import numpy as np
 import pandas as pd
 from pyspark.sql import DataFrame, Observation, Window
@@ -22,7 +21,7 @@ from pyspark.sql import functions as F
 from examples.gallery.data import FOLDER, scratch
 
 from .jobs import job
-from .lake import TABLES, path
+from .lake import path, write_once
 
 _IN_PARTS = "FORMAT parquet, PARTITION_BY part"
 
@@ -69,16 +68,8 @@ def source(name: str) -> str:
 
 
 def prepare() -> None:
-    Path(source("")).mkdir(parents=True, exist_ok=True)
     for name, (query, options) in _INPUTS.items():
-        if Path(source(name)).exists():
-            continue
-        draft = Path(scratch(name))
-        with duckdb.connect(config={"threads": 1}) as db:
-            for table in TABLES:
-                db.read_parquet(f"{path(table)}/*.parquet").create_view(table)
-            db.execute(f"COPY ({query}) TO '{draft}' ({options})")
-        draft.rename(source(name))
+        write_once(source(name), query, options)
     if not Path(source("model.npz")).exists():
         draw = np.random.default_rng(0)
         draft = Path(scratch("model.npz"))
