@@ -23,10 +23,10 @@ class IdleDistinct(Rule):
 
     def find(self) -> Iterator[Candidate]:
         for plan, shuffle in self.context.of_kind(Kind.SHUFFLE):
-            final, inputs = plan.consumer(shuffle), plan.inputs(shuffle)
-            if shuffle.origin not in (REQUIRED, None) or not final or not inputs:
+            inputs = plan.inputs(shuffle) if shuffle.origin in (REQUIRED, None) else ()
+            if not inputs or not _deduplicates(inputs[0]):
                 continue
-            if not (_deduplicates(final) and _deduplicates(inputs[0])):
+            if not (final := plan.consumer(shuffle)) or not _deduplicates(final):
                 continue
             source, rows = next(iter(plan.inputs(inputs[0])), None), plan.rows(final)
             if not source or not rows:
