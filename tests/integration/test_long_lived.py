@@ -38,7 +38,8 @@ def test_a_stream_has_numbers_for_each_batch_and_its_waiting_is_no_gap(start_spa
 def test_old_jobs_leave_memory_and_stay_in_the_numbers_and_the_history(start_spark, monkeypatch):
     monkeypatch.setattr(retention, "MOST_JOBS", 60)
     monkeypatch.setattr(retention, "KEPT_JOBS", 40)
-    monkeypatch.setattr(recording, "_SAVE_SECONDS", 0)
+    monkeypatch.setattr(recording, "_SAVE_SECONDS", 0.1)
+    monkeypatch.setattr(recording, "_RARER_WITH_A_JOURNAL", 100_000)  # No timed save will come.
     spark = start_spark(longpole.config(name="long"))
     spark._jvm.Jobs.tiny(spark._jsc, 5, 1)
     with longpole.run("block") as block:

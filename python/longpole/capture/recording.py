@@ -209,8 +209,10 @@ class Recording:
         if status.journaled and (status.exit or self._feed.behind):
             return  # Someone may be storing the journal's copy by now.
         began, working = time.monotonic(), self._feed.changed or scheduling.busy
-        rarer = _RARER_WITH_A_JOURNAL if status.journaled and not self._telemetry else 1
-        save = began >= self._saved_at + _SAVE_SECONDS * rarer
+        # Old jobs leave memory only once they are saved, so their save cannot wait.
+        crowded = not self._crowded and retention.is_over(self._feed.app_state, retention.MOST_JOBS)
+        can_wait = status.journaled and not (self._telemetry or crowded)
+        save = began >= self._saved_at + _SAVE_SECONDS * (_RARER_WITH_A_JOURNAL if can_wait else 1)
         # A huge stage takes a while to sum up, so it is looked at less often.
         looks_ago = (began - self._looked_at) / self._look_took
         save |= looks_ago >= 3 and len(scheduling.tasks) - self._saved_tasks >= _TASKS_TO_SAVE_EARLY
@@ -225,7 +227,7 @@ class Recording:
             self._feed.changed, self._saved_tasks = False, len(scheduling.tasks)
             self._saved_at = began
             self._save(run, final=False)
-            if self._crowded is None and retention.is_over(run, retention.MOST_JOBS):
+            if crowded:
                 self._crowded = _Crowded(run, self.saver.offered, began)
 
     def _shed(self) -> None:
@@ -236,7 +238,7 @@ class Recording:
         if self.saver.written < offer:
             run = self.latest or run
             patient = time.monotonic() < since + _UNSAVED_SECONDS
-            if patient or not retention.is_over(run, retention.MOST_UNSAVED_JOBS):
+            if patient or not retention.is_over(self._feed.app_state, retention.MOST_UNSAVED_JOBS):
                 return
             self._feed.note("The history was down for so long that it lacks some old jobs.")
         blocks = [part.part_of(run) for part in list(self.parts)]

@@ -15,8 +15,8 @@ KEPT_JOBS = 4000
 MOST_UNSAVED_JOBS = 30_000
 
 
-def is_over(run: Run, limit: int) -> bool:
-    return max(len(run.jobs), len(run.queries)) > limit
+def is_over(app_state: AppState, limit: int) -> bool:
+    return max(len(app_state.scheduling.jobs), len(app_state.queries.records)) > limit
 
 
 def let_go(app_state: AppState, run: Run, blocks: Iterable[Run]) -> Earlier:
