@@ -58,6 +58,9 @@ while executors() < 2:
 def straggle(index):
     time.sleep(30 if index == 0 and TaskContext.get().attemptNumber() == 0 else 0.3)
 sc.parallelize(range(8), 8).foreach(straggle)
+# Spark takes seconds to kill the overtaken attempt, which would otherwise die with its executor.
+while any(each.numRunningTasks() for each in sc._jsc.statusTracker().getExecutorInfos()):
+    time.sleep(0.1)
 
 def kill_executor(pair):
     import psutil
