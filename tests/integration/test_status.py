@@ -1,13 +1,13 @@
 """`failed`, for each way in which a real program ends."""
 
 import os
+import subprocess
 import threading
 
 import pytest
 
 import longpole
 from tests.support.needs import need
-from tests.support.shell import longpole as command
 from tests.support.shell import longpole_json, run_script
 from tests.support.spark import SESSION, eventually
 
@@ -83,9 +83,10 @@ def test_stopping_a_stream_in_mid_batch_is_no_failure_and_its_crash_is(start_spa
 def test_on_spark_3_4_nothing_is_recorded_and_one_message_points_to_event_logs(
     tmp_path, history_dir
 ):
-    old_spark = os.environ.get("LONGPOLE_TEST_PYSPARK_3_4")
-    need(old_spark, "LONGPOLE_TEST_PYSPARK_3_4, a folder that holds PySpark 3.4")
-    jar = command("jar").stdout.strip()
+    oldest = os.environ.get("LONGPOLE_TEST_OLDEST")
+    need(oldest, "LONGPOLE_TEST_OLDEST, the environment with PySpark 3.4 that .ci/run makes")
+    python, old_spark = f"{oldest}/bin/python", f"{oldest}/pyspark-3.4"
+    jar = subprocess.check_output([python, "-m", "longpole", "jar"], text=True).strip()
     script = f"""
 spark = builder.config(map=longpole.config()).getOrCreate()
 with longpole.run("block"):
@@ -99,7 +100,8 @@ plugged.config("spark.longpole.history", {str(history_dir)!r}).getOrCreate().ran
     prelude = SESSION + f"builder.config('spark.driver.extraClassPath', {jar!r})\n"
     path = os.pathsep.join(filter(None, (old_spark, os.environ.get("PYTHONPATH"))))
     environment = os.environ | {"PYTHONPATH": path, "SPARK_HOME": f"{old_spark}/pyspark"}
-    done = run_script(tmp_path, prelude + script, env=environment)
+    environment |= {"JAVA_HOME": f"{oldest}/lib/jvm", "PYSPARK_PYTHON": python}
+    done = run_script(tmp_path, prelude + script, launcher=(python,), env=environment)
     assert done.stdout.startswith("3.4.") and done.stdout.endswith(" 5\n")
     for part in done.stderr.split("with the plugin"):
         (message,) = [line for line in part.splitlines() if "Longpole" in line]

@@ -86,7 +86,7 @@ class Stragglers:
         if allowed.max() < _NEW_EXECUTOR_MS:
             allowed[first & self._on_new_executor()] = _USUAL_WARM_UP_MS
         most = (self.ms - later_ms).clip(0)
-        return allowed.astype(np.int64).clip(0, most)
+        return np.asarray(allowed.astype(np.int64).clip(0, most))
 
     def _on_new_executor(self) -> Mask:
         since = (self.stage.first_launch_ms or 0) + _NEW_EXECUTOR_MS

@@ -153,4 +153,4 @@ class Outlines(NamedTuple):
         turns = np.where(waves < 1, 0, in_step * np.floor(waves) + (1 - in_step) * drifted)
         ends = turns * self.mean_before_ms + self.ms
         last = np.maximum.reduceat(ends, self.contenders.cumsum() - self.contenders)
-        return np.maximum(last, self.work_ms / slots)
+        return np.asarray(np.maximum(last, self.work_ms / slots))

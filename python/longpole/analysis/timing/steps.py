@@ -49,7 +49,7 @@ class Steps:
 
     def average(self, starts: ArrayLike, ends: ArrayLike) -> Floats:
         """Over an instant, the level at that instant."""
-        lengths = np.subtract(ends, starts)
+        lengths = np.asarray(ends) - np.asarray(starts)
         means = self.area(starts, ends) / np.maximum(lengths, 1)
         return np.where(lengths > 0, means, self.at(starts))
 

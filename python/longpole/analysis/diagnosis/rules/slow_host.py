@@ -55,9 +55,8 @@ class SlowHost(Rule):
         )
         if outrun(reading, slow):
             evidence += " A speculative twin of the slowest was fast, so its data is not the cause."
-        gc_share = min(
-            reading.column("gc_ms")[own].clip(0).sum() / max(reading.ms[own].sum(), 1), 1
-        )
+        gc_ms = int(reading.column("gc_ms")[own].clip(0).sum())
+        gc_share = min(gc_ms / max(int(reading.ms[own].sum()), 1), 1)
         if gc_share > self.NOTABLE_GC:
             evidence += f" Garbage collection was {units.percent(gc_share)} of their time."
         advice = f"Replace {who}."
