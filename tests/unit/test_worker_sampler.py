@@ -12,7 +12,7 @@ from longpole.capture.python_functions import prefix
 from tests.support.shell import script_file
 
 SAME = ["same", ["same"]]  # The second is a reference to the first.
-# Python 3.14 lets no sample be taken straight after a call with keywords.
+# From Python 3.14, no sample can be taken straight after a call with keywords.
 LAST = "pos=0" if sys.version_info < (3, 14) else "0"
 JOB = f"""import re, time
 def descend(depth):
@@ -21,9 +21,9 @@ def descend(depth):
     else:
         time.sleep(0.3)
 def udf(secret="LEAK"):
-    pattern = time.sleep(0.1) or re.compile("(a+)+$")
+    pattern = descend(30) or re.compile("(a+)+$")
     pattern.match("a" * 22 + secret.upper(), {LAST})
-    descend(30)
+    time.sleep(0.1)
 """
 # PySpark's part: a task's context, unpickling its command, and reading the accumulators.
 WORKER = """
@@ -48,7 +48,7 @@ def test_it_names_lines_and_built_in_calls_and_never_a_value(tmp_path):
     stacks = {sample["stack"].partition(";")[2] for sample in json.loads(report)["samples"]}
     assert stage_id == 3 and cpu_ms > 0
     assert f"udf ({job}:9);pattern.match" in stacks
-    assert f"udf ({job}:10);descend ({job}:4);descend ({job}:6);time.sleep" in stacks
+    assert f"udf ({job}:8);descend ({job}:4);descend ({job}:6);time.sleep" in stacks
     assert b"LEAK" not in printed
 
 
