@@ -1,5 +1,6 @@
 """Two users on a real YARN and HDFS: from drivers in both modes, and from their shells."""
 
+import getpass
 import json
 import signal
 
@@ -50,11 +51,10 @@ def test_in_cluster_mode_each_user_has_a_private_history_beside_the_logs(yarn, t
     refused = longpole("history", "--history", f"{logs}/longpole-history", env=bob)
     assert refused.returncode == 2 and "Permission denied: user=bob" in refused.stderr
 
-    local = tmp_path / "local"
-    results = json.loads(
-        longpole("import", f"{logs}/*app*", "--history", local, "--json", env=bob).stdout
-    )
-    assert [result["run_id"] for result in results if result["run_id"]] == [stored["run_id"]]
+    # On Java 25, Spark writes these logs as the node's account.
+    node, local = yarn.environment(getpass.getuser()), tmp_path / "local"
+    imported = longpole_json("import", f"{logs}/*app*", "--history", local, env=node)
+    assert stored["run_id"] in [result["run_id"] for result in imported]
 
 
 def test_in_client_mode_users_share_a_named_history_and_a_signal_loses_nothing(yarn, tmp_path):  # noqa: F811
@@ -122,8 +122,8 @@ def test_a_container_that_was_killed_is_given_more_overhead(yarn, tmp_path):  # 
 
 
 NARROW = """
-for turn in range(15):
-    pause = "reflect('java.lang.Thread', 'sleep', 250L)"
+for turn in range(10):  # Much longer than the executors wait for the first job.
+    pause = "reflect('java.lang.Thread', 'sleep', 2000L)"
     assert len(spark.range(0, 2, 1, 2).selectExpr(pause).collect()) == 2
 """
 

@@ -48,13 +48,14 @@ public final class HadoopFiles implements Function<String, String> {
   private static final int STICKY = 01000;
 
   private final Configuration conf;
-  private final UserGroupInformation user = UserGroupInformation.getCurrentUser();
+  private final UserGroupInformation user;
   // Where an application turns Hadoop's own cache off, each look-up would open a new client.
   private final Map<String, FileSystem> opened = new ConcurrentHashMap<>();
   private final Set<Path> folders = ConcurrentHashMap.newKeySet();
 
-  HadoopFiles(Configuration conf) throws IOException {
+  HadoopFiles(Configuration conf, UserGroupInformation user) {
     this.conf = conf;
+    this.user = user;
   }
 
   /** Answers each line of its input with a line. */
@@ -67,7 +68,7 @@ public final class HadoopFiles implements Function<String, String> {
     conf.setInt("ipc.client.connect.timeout", 3000);
     conf.setInt("ipc.client.rpc-timeout.ms", 60_000);
     conf.setInt("dfs.client.failover.max.attempts", 4);
-    HadoopFiles files = new HadoopFiles(conf);
+    HadoopFiles files = new HadoopFiles(conf, UserGroupInformation.getCurrentUser());
     BufferedReader requests = new BufferedReader(new InputStreamReader(System.in, UTF_8));
     for (String request; (request = requests.readLine()) != null; ) {
       replies.println(files.apply(request));

@@ -5,6 +5,7 @@ import java.io.IOException;
 import java.net.URI;
 import java.util.Locale;
 import org.apache.hadoop.fs.Path;
+import org.apache.hadoop.security.UserGroupInformation;
 import org.apache.spark.SparkConf;
 import org.apache.spark.SparkContext;
 
@@ -15,7 +16,24 @@ public final class HistoryPlace {
   private HistoryPlace() {}
 
   public static HadoopFiles files(SparkContext spark) throws IOException {
-    return new HadoopFiles(spark.hadoopConfiguration());
+    return new HadoopFiles(spark.hadoopConfiguration(), user(spark));
+  }
+
+  /**
+   * YARN runs a driver as whoever submitted it, but from Java 23 new threads do not inherit that.
+   * Python's calls would come from the node's own account, which all users share.
+   */
+  private static UserGroupInformation user(SparkContext spark) throws IOException {
+    UserGroupInformation current = UserGroupInformation.getCurrentUser();
+    boolean inContainer = spark.master().equals("yarn") && spark.deployMode().equals("cluster");
+    if (!inContainer
+        || UserGroupInformation.isSecurityEnabled()
+        || current.getShortUserName().equals(spark.sparkUser())) {
+      return current;
+    }
+    UserGroupInformation submitter = UserGroupInformation.createRemoteUser(spark.sparkUser());
+    submitter.addCredentials(current.getCredentials());
+    return submitter;
   }
 
   /** Null for the user's data directory. */
