@@ -100,29 +100,30 @@ def test_every_kind_of_python_function_is_sampled(start_spark):
 
     spark, spin = start_spark(longpole.config(), master="local[2]"), spinner()
     one = spark.range(0, 1, 1, 1)
+    seconds = 1.2  # After a worker's imports, samples can be 0.8 s apart.
 
     def in_arrow_udf(number):
-        spin(0.6)
+        spin(seconds)
 
     def in_pandas_udf(numbers: pd.Series) -> pd.Series:
-        spin(0.6)
+        spin(seconds)
         return numbers
 
     def in_map(batches):
         for batch in batches:
-            spin(0.6)
+            spin(seconds)
             yield batch
 
     def in_group(group):
-        spin(0.6)
+        spin(seconds)
         return group
 
     def in_rdd(number):
-        spin(0.6)
+        spin(seconds)
 
     class Table:
         def eval(self):
-            spin(0.6)
+            spin(seconds)
             yield (1,)
 
     jobs = {
@@ -202,6 +203,15 @@ def test_a_users_jvm_class_is_named_with_its_line(start_spark):
     spark.sql("SELECT hot(id) FROM range(0, 6, 1, 2)").collect()
     top = longpole.report().hotspots[0]
     assert (top.function, top.location) == ("HotUdf.spin", "HotUdf.java:11")
+
+
+@pytest.mark.matrix
+def test_the_jvms_own_classes_for_reflection_are_not_taken_for_the_users(start_spark):
+    spark = start_spark(longpole.config(), master="local[2]")
+    spark.sql("SELECT reflect('java.lang.Thread', 'sleep', 1500L) FROM range(0, 2, 1, 2)").collect()
+    stacks = [sample.stack for sample in longpole.load().samples]
+    assert any("java.lang.Thread.sleep" in stack for stack in stacks)
+    assert not [stack for stack in stacks if "(" in stack]  # Only the user's frames have a place.
 
 
 @pytest.mark.slow

@@ -83,7 +83,8 @@ final class Frames {
   private static String name(Object frame) {
     String text = frame.toString();
     Matcher parts = FRAME.matcher(text);
-    if (text.contains("$$Lambda") || !parts.find()) {
+    // The name of a class that the JVM made, for a lambda or reflection, ends in /number.
+    if (!parts.find() || Character.isDigit(parts.group(1).charAt(0))) {
       return text.equals(BLOCKED) ? BLOCKED : "";
     }
     String method = parts.group(1);
