@@ -227,7 +227,7 @@ def test_an_aggregation_in_two_steps(follow):
 def test_salted_groups_for_a_python_function(follow):
     def job(spark, finding):
         def subtotal(group):
-            time.sleep(0.012 * len(group) * (group.k.iloc[0] == 0))
+            time.sleep(0.025 * len(group) * (group.k.iloc[0] == 0))
             return group[["k"]].head(1).assign(total=group.id.sum())
 
         rows = spark.range(0, 1600, 1, 8).withColumn("k", F.col("id") % 2 * (F.col("id") % 60))
@@ -632,7 +632,7 @@ def test_columns_that_python_does_not_use_are_dropped(follow):
 def test_totals_of_a_large_join_are_taken_together(follow):
     def job(spark, finding):
         left, right = (
-            spark.range(0, 6_000_000, 1, 2).selectExpr("id", f"id % 9 {c}") for c in "ab"
+            spark.range(0, 5_000_000, 1, 2).selectExpr("id div 4 id", f"id % 9 {c}") for c in "ab"
         )
         joined = left.join(right.hint("merge"), "id")
         totals = [F.count(F.when(F.col("a") + F.col("b") > n, 1)) for n in range(5)]
