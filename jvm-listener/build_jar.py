@@ -16,8 +16,8 @@ JAR = PACKAGE / "capture" / "longpole.jar"
 LIBRARIES = ("spark-", "scala-library", "hadoop-client", "jackson-", "json4s", "metrics-", "slf4j")
 NO_JDK = (
     "Longpole needs a JDK (17 or later for Spark 4), and found no javac. Install one with "
-    "`sudo apt install default-jdk-headless`, `sudo dnf install java-21-openjdk-devel` or "
-    "`brew install --cask temurin@21`."
+    "`sudo apt install default-jdk-headless`, `sudo dnf install java-25-openjdk-devel` or "
+    "`brew install --cask temurin@25`."
 )
 
 
