@@ -12,6 +12,8 @@ os.environ.update(
     PYSPARK_PYTHON=sys.executable,
     PYSPARK_DRIVER_PYTHON=sys.executable,
     SPARK_LOCAL_IP="127.0.0.1",
+    # Most JVMs here live for seconds, and the optimising compiler would double their CPU time.
+    JAVA_TOOL_OPTIONS="-XX:TieredStopAtLevel=1",
     AWS_EC2_METADATA_DISABLED="true",
     AWS_ACCESS_KEY_ID="test",
     AWS_SECRET_ACCESS_KEY="test-only",

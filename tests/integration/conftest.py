@@ -16,7 +16,9 @@ def start_spark(tmp_path):
 
     # Launched bare, so that no test's settings stay behind as its system properties.
     bare = SparkConf().set("spark.driver.extraClassPath", compiled_classes())
-    SparkContext._ensure_initialized(conf=bare)
+    with pytest.MonkeyPatch.context() as environment:
+        environment.delenv("JAVA_TOOL_OPTIONS")  # What is sampled and priced runs at full speed.
+        SparkContext._ensure_initialized(conf=bare)
     safety._warned.clear()
     sessions = []
 

@@ -39,6 +39,7 @@ spark._jvm.Jobs.tiny(spark._jsc, 10, 5000)
     assert stored() == (True, 50_000)
 
 
+@pytest.mark.slow
 def test_memory_is_flat_through_twenty_thousand_jobs_and_the_next_context_starts_afresh(tmp_path):
     script = f"""
 import psutil

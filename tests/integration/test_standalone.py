@@ -84,7 +84,7 @@ def daemons(tmp_path):
 
     def start(main_class, *arguments, options=""):
         environment = os.environ | {
-            "SPARK_DAEMON_JAVA_OPTS": f"-XX:TieredStopAtLevel=1 {options}",
+            "SPARK_DAEMON_JAVA_OPTS": options,
             "SPARK_LOCAL_HOSTNAME": arguments[1] if "--host" in arguments else "127.0.0.1",
             "SPARK_LOG_DIR": str(tmp_path),
         }
