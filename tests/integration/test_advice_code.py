@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 
 from examples.gallery.case import checksum
 
-pytestmark = [pytest.mark.spark, pytest.mark.slow]
+pytestmark = [pytest.mark.spark, pytest.mark.slow, pytest.mark.advice]
 
 
 def test_a_function_of_the_whole_series(advisor):

@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 
 from examples.gallery.case import checksum
 
-pytestmark = [pytest.mark.spark, pytest.mark.slow]
+pytestmark = [pytest.mark.spark, pytest.mark.slow, pytest.mark.advice]
 
 
 def warm(spark):

@@ -8,7 +8,7 @@ import longpole
 from longpole.analysis.cost import run_cost
 from tests.support.jvm import compiled_classes
 
-pytestmark = [pytest.mark.spark, pytest.mark.slow]
+pytestmark = [pytest.mark.spark, pytest.mark.slow, pytest.mark.advice]
 
 DYNAMIC = {
     "spark.dynamicAllocation.enabled": "true",

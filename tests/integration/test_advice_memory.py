@@ -12,7 +12,7 @@ from tests.support.advice import advised
 from tests.support.shell import run_script
 from tests.support.spark import SESSION
 
-pytestmark = [pytest.mark.spark, pytest.mark.slow]
+pytestmark = [pytest.mark.spark, pytest.mark.slow, pytest.mark.advice]
 
 SMALL = {"spark.executor.memory": "512m", "spark.task.maxFailures": "1"}
 ONE_EXECUTOR = "local-cluster[1,1,1024]"
@@ -34,6 +34,7 @@ def test_rows_are_aggregated_and_not_collected(advisor):
     )
 
 
+@pytest.mark.harm
 def test_a_side_that_must_be_broadcast_is_made_smaller(advisor):
     def job(spark, followed):
         side = wide(spark, 200_000)

@@ -23,7 +23,7 @@ import longpole
 from examples.gallery.case import checksum, costing
 from tests.support.advice import advised
 
-pytestmark = [pytest.mark.spark, pytest.mark.slow]
+pytestmark = [pytest.mark.spark, pytest.mark.slow, pytest.mark.advice]
 
 SHUFFLED = {
     "spark.sql.adaptive.enabled": "false",
@@ -123,6 +123,7 @@ def total(joined):
         ("full", True, "salt_inner_part"),
     ],
 )
+@pytest.mark.harm
 def test_salting_an_outer_join(follow, monkeypatch, how, hot_is_left, advice_id):
     def job(spark, finding):
         hot, other = hot_rows(spark), other_rows(spark)
@@ -143,6 +144,7 @@ def test_salting_an_outer_join(follow, monkeypatch, how, hot_is_left, advice_id)
     follow(job, "data_skew.join", advice_id, SHUFFLED)
 
 
+@pytest.mark.harm
 def test_forcing_a_skew_join_before_an_aggregation(follow):
     def job(spark, finding):
         hot = hot_rows(spark).withColumn("note", F.sha2(F.col("id").cast("string"), 512))
@@ -159,6 +161,7 @@ def test_forcing_a_skew_join_before_an_aggregation(follow):
     follow(job, "data_skew.join", "spark.sql.adaptive.forceOptimizeSkewedJoin", settings)
 
 
+@pytest.mark.harm
 def test_a_skewed_window_of_totals(follow):
     def job(spark, finding):
         rows = hot_rows(spark)
@@ -238,6 +241,7 @@ def test_salted_groups_for_a_python_function(follow):
     follow(job, "data_skew.grouped_function", "salt_groups", SHUFFLED)
 
 
+@pytest.mark.harm
 def test_a_window_over_all_rows(follow):
     def job(spark, finding):
         rows = spark.range(0, 800, 1, 8)
@@ -250,6 +254,7 @@ def test_a_window_over_all_rows(follow):
     follow(job, "too_few_tasks.single_partition", "resize_single_partition")
 
 
+@pytest.mark.harm
 def test_shuffle_partitions_under_an_initial_number(follow):
     def job(spark, finding):
         return checksum(spark.range(0, 1600, 1, 8).repartition("id").select(costing(5)))
@@ -269,6 +274,7 @@ def write_gzip(folder, lines, files=1):
 @pytest.mark.parametrize(
     ("in_filter", "advice_id"), [(False, "repartition"), (True, "split_input")]
 )
+@pytest.mark.harm
 def test_costly_rows_in_one_gzip_file(follow, tmp_path, in_filter, advice_id):
     lines = [f"{n}\n" for n in range(800)]
 
@@ -287,6 +293,7 @@ def test_costly_rows_in_one_gzip_file(follow, tmp_path, in_filter, advice_id):
     )
 
 
+@pytest.mark.harm
 def test_a_plain_file_in_two_splits(follow, tmp_path):
     (tmp_path / "rows.csv").write_text("".join(f"{n},{'x' * 1000}\n" for n in range(1600)))
 
@@ -535,6 +542,7 @@ def test_an_approximate_percentile_of_a_hot_key(follow):
     follow(job, "data_skew.aggregation", "collect_less", SHUFFLED, "local[2]")
 
 
+@pytest.mark.harm
 def test_not_in_becomes_not_exists(follow):
     def job(spark, finding):
         for name, rows in (("items", 200_000), ("recalled", 16_000)):

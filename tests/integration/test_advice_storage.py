@@ -6,7 +6,7 @@ from pyspark.sql import functions as F
 from examples.gallery.case import checksum
 from tests.support.advice import slow_store
 
-pytestmark = [pytest.mark.spark, pytest.mark.slow]
+pytestmark = [pytest.mark.spark, pytest.mark.slow, pytest.mark.advice]
 
 
 def test_only_the_folders_that_are_needed_are_listed(advisor, tmp_path):

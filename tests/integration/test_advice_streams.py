@@ -10,7 +10,7 @@ from examples.gallery.case import costing
 from tests.support.advice import slow_store
 from tests.support.spark import eventually
 
-pytestmark = [pytest.mark.spark, pytest.mark.slow]
+pytestmark = [pytest.mark.spark, pytest.mark.slow, pytest.mark.advice]
 
 BATCHES, ROWS = 10, 300
 
@@ -69,6 +69,7 @@ def recent(rows):
     return rows.withWatermark("timestamp", "1 second").dropDuplicatesWithinWatermark(["key"])
 
 
+@pytest.mark.harm
 def test_a_new_checkpoint_has_more_state_partitions(advisor, tmp_path):
     def job(spark, followed):
         rows = recent(events(spark).withColumn("key", F.col("value")))

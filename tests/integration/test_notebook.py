@@ -42,7 +42,9 @@ def tutorial(folder):
 
     notebook = nbformat.read(TUTORIAL, 4)
     assert not any(cell.get("outputs") for cell in notebook.cells)
-    NotebookClient(notebook, timeout=300, resources={"metadata": {"path": folder}}).execute()
+    with pytest.MonkeyPatch.context() as environment:
+        environment.delenv("JAVA_TOOL_OPTIONS")  # Its jobs are long enough to gain by compiling.
+        NotebookClient(notebook, timeout=300, resources={"metadata": {"path": folder}}).execute()
     nbformat.write(notebook, folder / "tutorial.ipynb")
     return notebook
 

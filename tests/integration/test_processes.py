@@ -26,6 +26,7 @@ def stored():
     return report["complete"], sum(stage["tasks_succeeded"] for stage in report["stages"])
 
 
+@pytest.mark.slow
 def test_fifty_thousand_tasks_beside_a_slow_listener_and_a_quiet_exit_without_stop(tmp_path):
     script = f"""
 builder = builder.config("spark.driver.extraClassPath", {compiled_classes()!r})

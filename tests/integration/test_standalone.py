@@ -20,7 +20,7 @@ from tests.support.spark import (
     timestamp_ms,
 )
 
-pytestmark = pytest.mark.spark
+pytestmark = [pytest.mark.spark, pytest.mark.slow]
 
 SETTINGS = {
     "spark.dynamicAllocation.enabled": "true",

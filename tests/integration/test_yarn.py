@@ -128,6 +128,7 @@ for turn in range(10):  # Much longer than the executors wait for the first job.
 """
 
 
+@pytest.mark.advice
 def test_executors_that_the_work_cannot_use_are_not_asked_for(yarn, tmp_path):  # noqa: F811
     key = "spark.executor.instances"
     settings = {key: 2, "spark.executor.cores": 300}
