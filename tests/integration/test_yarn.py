@@ -122,8 +122,8 @@ def test_a_container_that_was_killed_is_given_more_overhead(yarn, tmp_path):  # 
 
 
 NARROW = """
-for turn in range(10):  # Much longer than the executors wait for the first job.
-    pause = "reflect('java.lang.Thread', 'sleep', 2000L)"
+for turn in range(60):  # Much longer than the executors wait for the first job.
+    pause = "reflect('java.lang.Thread', 'sleep', 250L)"
     assert len(spark.range(0, 2, 1, 2).selectExpr(pause).collect()) == 2
 """
 
