@@ -54,7 +54,9 @@ def test_in_cluster_mode_each_user_has_a_private_history_beside_the_logs(yarn, t
     # On Java 25, Spark writes these logs as the node's account.
     node, local = yarn.environment(getpass.getuser()), tmp_path / "local"
     imported = longpole_json("import", f"{logs}/*app*", "--history", local, env=node)
-    assert stored["run_id"] in [result["run_id"] for result in imported]
+    first = ("--history", f"{logs}/longpole-history")
+    alices = longpole_json("report", "nightly", *first, env=yarn.environment("alice"))
+    assert sorted(result["run_id"] for result in imported) == [alices["run_id"], stored["run_id"]]
 
 
 def test_in_client_mode_users_share_a_named_history_and_a_signal_loses_nothing(yarn, tmp_path):  # noqa: F811
