@@ -7,6 +7,7 @@ from .case import NO_AQE, PARTITIONS, case, checksum, held_out
 
 # Spark manages only this much of the heap, as if the executor were small.
 SMALL_EXECUTOR = {"spark.testing.memory": str(64 << 20), "spark.testing.reservedMemory": "0"}
+AS_ON_EMR = {"spark.executor.defaultJavaOptions": "-XX:+UseParallelGC"}
 
 
 def _wide_rows(spark, rows):
@@ -39,10 +40,11 @@ def _heap_of(size):
     return {"spark.executor.memory": size, "spark.executor.metrics.pollingInterval": "100ms"}
 
 
-@case("gc", "local-cluster[1,2,4096]", _heap_of("700m"), by_setting=True)
-def heap_nearly_full(spark):
-    """Each task holds its whole partition as objects, which almost fill the heap."""
-    return _jvm_rows(spark, 24_000_000, 20).glom().count()
+@case("gc", "local-cluster[1,2,4096]", _heap_of("700m"))
+def heap_nearly_full(spark, fixed):
+    """Each task holds its whole partition as objects. Fix: go through the rows one by one."""
+    rows = _jvm_rows(spark, 24_000_000, 20)
+    return rows.count() if fixed else 1_200_000 * rows.glom().count()
 
 
 @case(
@@ -60,7 +62,7 @@ def tiny_young_generation(spark):
     return checksum(spark.range(0, 24_000_000, 1, 12).select(F.array_join(F.reverse(words), "-")))
 
 
-@held_out("gc", "local-cluster[1,2,4096]", _heap_of("900m"), by_setting=True)
+@case("gc", "local-cluster[1,2,4096]", _heap_of("900m") | AS_ON_EMR, by_setting=True)
 def cache_crowds_the_heap(spark):
     """Cached objects take half the heap, and the next job's partitions most of the rest."""
     cached = _jvm_rows(spark, 1_600_000, 8).cache()

@@ -33,6 +33,7 @@ def test_tables_and_report_are_the_same(start_spark, tmp_path):
         "spark.eventLog.enabled": "true",
         "spark.eventLog.dir": logs.as_uri(),
         "spark.eventLog.logBlockUpdates.enabled": "true",
+        "spark.executor.metrics.pollingInterval": "20ms",
     }
     spark = start_spark(longpole.config(name="both", note="one job") | logging)
     work(spark, tmp_path)
@@ -41,6 +42,7 @@ def test_tables_and_report_are_the_same(start_spark, tmp_path):
 
     assert live.complete and logged.complete
     assert sum(stage.tasks_failed for stage in live.stages) == 1
+    assert live.executors[0].young_gc_ms and live.executors[0].full_gc_ms is not None
     for table in set(TABLES) - set(SAMPLED_TABLES):
         assert live.to_arrow(table).to_pylist() == logged.to_arrow(table).to_pylist(), table
     info = replace(live.info, **{fact: getattr(logged.info, fact) for fact in DRIVER_FACTS})

@@ -201,6 +201,18 @@ def test_gc_advice_starts_from_the_heap_and_the_runs_settings(config, peak_mb, a
     assert (finding.advice_id, advised(finding)) == (advice, settings)
 
 
+@pytest.mark.parametrize(
+    ("young_ms", "full_ms", "advice", "saved_ms"),
+    [(4000, 16_000, "spark.executor.memory", 9600), (16_000, 4000, "hold_fewer_objects", 18_000)],
+)
+def test_a_larger_heap_is_worth_only_its_full_collections(young_ms, full_ms, advice, saved_ms):
+    builder = collecting({}, 3900)
+    sampled = {"young_gc_ms": young_ms, "full_gc_ms": full_ms}
+    builder.executors = [replace(e, **sampled) for e in builder.executors]
+    finding = only(builder)
+    assert (finding.advice_id, finding.recoverable_ms) == (advice, saved_ms)
+
+
 def test_objects_cached_in_a_full_heap_are_named():
     run = collecting({}, 3900, stage={"cached_rdd_ids": (7,)}).build(
         caches=[Cache(rdd_id=7, level="MEMORY_ONLY")]

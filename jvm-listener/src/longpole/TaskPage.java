@@ -43,6 +43,8 @@ final class TaskPage {
   private final long[] ends = new long[ROWS * END_COLUMNS];
   private final List<String> texts = new ArrayList<>(FIXED_TEXTS);
   private final Map<String, Integer> codes = new HashMap<>();
+  // By executor, the time in young and in full collections so far.
+  private final Map<String, List<Long>> collections = new HashMap<>();
   private int startCount;
   private int endCount;
   private int textChars;
@@ -81,12 +83,21 @@ final class TaskPage {
     row[at + 12] = info.finishTime();
     row[at + 13] = fetchStart == 0 ? 0 : info.finishTime() - fetchStart;
     row[at + 14] = heap > 0 ? heap : UNKNOWN;
+    if (heap > 0) {
+      long young = executor.getMetricValue("MinorGCTime");
+      long full = executor.getMetricValue("MajorGCTime");
+      collections.merge(info.executorId(), Arrays.asList(young, full), TaskPage::later);
+    }
     if (event.taskMetrics() == null) {
       Arrays.fill(row, at + FACT_COLUMNS, at + END_COLUMNS, UNKNOWN);
     } else {
       putMetrics(row, at + FACT_COLUMNS, event.taskMetrics());
     }
     endCount++;
+  }
+
+  private static List<Long> later(List<Long> one, List<Long> other) {
+    return Arrays.asList(Math.max(one.get(0), other.get(0)), Math.max(one.get(1), other.get(1)));
   }
 
   private void putStart(long[] row, int at, TaskInfo info, int stageId, int attempt) {
@@ -170,13 +181,15 @@ final class TaskPage {
 
   /** Empties the page into one line of the batch. */
   void moveInto(StringBuilder batch) {
-    String head = Json.event("LongpoleTasks").put("Texts", texts).line();
+    String head =
+        Json.event("LongpoleTasks").put("Texts", texts).put("Collections", collections).line();
     // Base64 needs no escaping, and is nearly all of the line.
     batch.append(head, 0, head.lastIndexOf('}'));
     batch.append(",\"Starts\":\"").append(pack(starts, startCount, START_COLUMNS));
     batch.append("\",\"Ends\":\"").append(pack(ends, endCount, END_COLUMNS)).append("\"}\n");
     texts.subList(FIXED_TEXTS.size(), texts.size()).clear();
     codes.clear();
+    collections.clear();
     startCount = endCount = textChars = 0;
   }
 

@@ -93,6 +93,8 @@ class _Metrics(Core):
 
 class _ExecutorMetrics(Core):
     heap: _Measure = field(name="JVMHeapMemory", default=0)
+    young_gc_ms: _Measure = field(name="MinorGCTime", default=0)
+    full_gc_ms: _Measure = field(name="MajorGCTime", default=0)
 
 
 class _Reason(Core):
@@ -231,7 +233,7 @@ class TaskEvents:
         event = _decode_end(_without_accumulables(line))
         info, reason, metrics = event.task_info, event.task_end_reason, event.task_metrics
         executor, host, locality = self._place(info.executor_id, info.host, info.locality)
-        outcome, error = SUCCESS, UNKNOWN
+        outcome, error, jvm = SUCCESS, UNKNOWN, event.task_executor_metrics
         if reason.reason != "Success":
             outcome = self._code(reason.reason)
             error = self._code(self._app_state.redactor.error(_message(reason)))
@@ -250,8 +252,11 @@ class TaskEvents:
             info.speculative,
             info.finish_time,
             info.getting_result_time and info.finish_time - info.getting_result_time,
-            event.task_executor_metrics.heap or UNKNOWN,
+            jvm.heap or UNKNOWN,
         )
+        if jvm.heap > 0:
+            executors = self._app_state.executors
+            executors.saw_collections(info.executor_id, jvm.young_gc_ms, jvm.full_gc_ms)
         self._ends.append(facts + (_NO_METRICS if metrics is None else _metrics(metrics)))
         if len(self._ends) >= _BATCH_ROWS:
             self.flush()

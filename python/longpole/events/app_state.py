@@ -187,6 +187,8 @@ class AppState:
 
     def _add_packed_tasks(self, event: schema.ListenerTasks) -> None:
         self.add_tasks(*unpack_tasks(event, self.texts, self.redactor))
+        for executor_id, (young_ms, full_ms) in event.collections.items():
+            self.executors.saw_collections(executor_id, young_ms, full_ms)
 
     def _update_status(self, event: schema.ListenerStatus) -> None:
         self.status = event

@@ -42,6 +42,7 @@ class Executors:
         self._profile_ids: dict[str, int] = {}
         self._storage_bytes: dict[str, int | None] = {}
         self._peak_heap_bytes: dict[str | None, int] = {}
+        self._gc_ms: dict[str, tuple[int, int]] = {}
 
     def add_profile(self, event: schema.ResourceProfileAdded) -> None:
         self._profiles[event.profile_id] = event
@@ -71,6 +72,10 @@ class Executors:
         peak = self._peak_heap_bytes.get(executor_id, 0)
         self._peak_heap_bytes[executor_id] = max(peak, heap_bytes)
 
+    def saw_collections(self, executor_id: str, young_ms: int, full_ms: int) -> None:
+        young_before, full_before = self._gc_ms.get(executor_id, (0, 0))
+        self._gc_ms[executor_id] = max(young_before, young_ms), max(full_before, full_ms)
+
     def task_cpus(self, profile_id: int, config: Mapping[str, str]) -> float:
         profile = self._profiles.get(profile_id)
         request = profile.task_resource_requests.get("cpus") if profile else None
@@ -85,6 +90,8 @@ class Executors:
                 overhead_bytes=requests[self._profile_ids[executor_id]][1],
                 storage_bytes=self._storage_bytes.get(executor_id),
                 peak_heap_bytes=self._peak_heap_bytes.get(executor_id),
+                young_gc_ms=self._gc_ms.get(executor_id, (None, None))[0],
+                full_gc_ms=self._gc_ms.get(executor_id, (None, None))[1],
             )
             for executor_id, executor in self.records.items()
         ]

@@ -232,6 +232,7 @@ class ListenerTasks(Core):
     texts: list[str]
     starts: bytes
     ends: bytes
+    collections: dict[str, tuple[int, int]] = {}  # each executor's young and full ones, in ms
 
 
 class ListenerStatus(Core):

@@ -197,6 +197,8 @@ class Executor(Record, frozen=True, kw_only=True):
     overhead_bytes: int | None = None  # all else asked for: overhead, off-heap, Python
     storage_bytes: int | None = None  # the most that it can cache
     peak_heap_bytes: int | None = None
+    young_gc_ms: int | None = None  # as last sampled, since its JVM started
+    full_gc_ms: int | None = None
     added_ms: int | None = None
     removed_ms: int | None = None
     removed_reason: str | None = None
