@@ -123,10 +123,10 @@ def test_a_container_that_was_killed_is_given_more_overhead(yarn, tmp_path):  # 
     assert changes == {key: "1g"} and not any(finding.fatal for finding in after.values())
 
 
-# Longer than the executors' wait for it, with too few actions and too short tasks for other advice.
+# Much longer than the executors wait for it. With a row for each task, it cannot be widened.
 NARROW = """
-for turn in range(29):
-    pause = "reflect('java.lang.Thread', 'sleep', 420L)"
+for turn in range(10):
+    pause = "reflect('java.lang.Thread', 'sleep', 2000L)"
     assert len(spark.range(0, 2, 1, 2).selectExpr(pause).collect()) == 2
 """
 

@@ -152,6 +152,24 @@ def test_where_reading_is_the_cost_only_other_files_help(origin):
     assert finding.advice_id == "split_input" and finding.recoverable_ms == 45_000
 
 
+@pytest.mark.parametrize(
+    ("origin", "rows_each", "saved_ms"),
+    [("range", 1, None), ("range", 2, 30_000), ("range", 4, 45_000), ("cache", 1, 45_000)],
+)
+def test_work_is_split_no_finer_than_its_rows(origin, rows_each, saved_ms):
+    """A cache's records are batches, so they set no bound."""
+    findings = diagnose(run_of(origin, [60_000] * 2, input_records=rows_each).build()).findings
+    saved = {finding.cause: finding.recoverable_ms for finding in findings}.get("too_few_tasks")
+    assert saved == (saved_ms and pytest.approx(saved_ms, rel=0.01))
+
+
+@pytest.mark.parametrize(("rows_each", "saved_ms"), [(1, None), (2, 40_000), (1000, 70_000)])
+def test_a_slow_task_is_spread_no_finer_than_its_rows(rows_each, saved_ms):
+    run = run_of("range", [10_000] * 7 + [90_000], input_records=rows_each).build()
+    saved = {finding.cause: finding.recoverable_ms for finding in diagnose(run).findings}
+    assert saved.get("work_skew") == (saved_ms and pytest.approx(saved_ms, rel=0.01))
+
+
 def test_cheap_rows_are_not_worth_a_shuffle():
     assert causes(run_of("source", [60_000] * 2, input_records=10**8)) == []
 

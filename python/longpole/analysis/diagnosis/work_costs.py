@@ -4,7 +4,7 @@ from longpole.analysis.diagnosis import unit_costs
 from longpole.analysis.diagnosis.context import RuleContext
 from longpole.analysis.profile.reading import Activity
 from longpole.model.records import Operator, Stage
-from longpole.plan.kinds import Kind, kind_of
+from longpole.plan.kinds import Kind, engine_of, kind_of
 from longpole.plan.metrics import Metric
 from longpole.plan.tree import QueryPlan, writers
 
@@ -20,6 +20,7 @@ _READ_BYTE_MS, _READ_ROW_MS, _READ_COMPRESSED_BYTE_MS = 50e-6, 100e-6, 125e-6
 _OBJECT_MS, _GATHERED_OBJECT_MS = 1300e-6, 3000e-6  # to serialize one; to restore and group it
 _PICKLED_BYTE_MS = 150e-6
 _READING = (Activity.DECODING, Activity.COMPRESSION, Activity.STORAGE_WAIT, Activity.DATABASE_WAIT)
+_UNCOUNTED = (Kind.CACHE_SCAN, Kind.RDD_SCAN, Kind.LOCAL_ROWS, Kind.UNKNOWN)
 _COSTLY = frozenset(
     [
         "udf",
@@ -53,6 +54,13 @@ _COSTLY = frozenset(
 def worked_ms(stage: Stage) -> int:
     """Slot time, but for attempts that failed or were killed."""
     return (stage.slot_time_ms or 0) - (stage.lost_slot_time_ms or 0)
+
+
+def most_pieces(context: RuleContext, stage: Stage, records: int, wanted: int) -> int:
+    """A row cannot be split. In caches, RDDs and native engines, a record can be many rows."""
+    operators = context.operators(stage)
+    in_rows = operators and not any(kind_of(op) in _UNCOUNTED or engine_of(op) for op in operators)
+    return min(wanted, records) if in_rows and records > 0 else wanted
 
 
 def reading_ms(context: RuleContext, stage: Stage, compressed_text: bool = False) -> float:

@@ -23,7 +23,7 @@ from longpole.analysis.diagnosis.rule import Rule
 from longpole.analysis.diagnosis.stragglers import SLOW, Stragglers, explains
 from longpole.analysis.diagnosis.uneven_stages import uneven_stages
 from longpole.analysis.diagnosis.wording import key_names, listed, samples, spread, unique, volume
-from longpole.analysis.diagnosis.work_costs import reading_ms, worked_ms
+from longpole.analysis.diagnosis.work_costs import most_pieces, reading_ms, worked_ms
 from longpole.analysis.identity import runs_python
 from longpole.analysis.profile.stragglers import straggler_sentence
 from longpole.analysis.simulation.replay import Change
@@ -108,6 +108,9 @@ def _from_tasks(context: RuleContext, reading: Stragglers) -> Candidate:
         change = Change(retimed={stage.key: held_ms})
     else:
         pieces = TASKS_PER_SLOT * context.slots(stage)
+        if not _amplifiers(context, stage):
+            records = int(reading.column("read_records")[reading.slow].sum())
+            pieces = most_pieces(context, stage, records, pieces)
         in_order = held_ms[reading.tasks["task_id"].argsort()]
         change = Change(replaced={stage.key: np.append(in_order, [excess_ms // pieces] * pieces)})
     if reading.read_more:
@@ -286,9 +289,13 @@ def _contrast(stage: Stage, tasks: list[TaskSample], count: int | None, kind: st
     return said
 
 
-def _costly_rows(context: RuleContext, stage: Stage, evidence: str) -> Explanation:
+def _amplifiers(context: RuleContext, stage: Stage) -> tuple[str, ...]:
     operators = context.operators(stage)
-    if amplifiers := unique(op.name for op in operators if kind_of(op) in (*JOINS, Kind.GENERATE)):
+    return unique(op.name for op in operators if kind_of(op) in (*JOINS, Kind.GENERATE))
+
+
+def _costly_rows(context: RuleContext, stage: Stage, evidence: str) -> Explanation:
+    if amplifiers := _amplifiers(context, stage):
         evidence += f" The stage runs {listed(amplifiers)}, which can multiply rows."
     elif runs_python(stage):
         evidence += " The stage runs Python code, whose cost may depend on the row."

@@ -18,7 +18,7 @@ from longpole.analysis.diagnosis.partitioning import (
 )
 from longpole.analysis.diagnosis.rule import Rule
 from longpole.analysis.diagnosis.wording import spread
-from longpole.analysis.diagnosis.work_costs import worked_ms
+from longpole.analysis.diagnosis.work_costs import most_pieces, worked_ms
 from longpole.analysis.task_time import ran_ms
 from longpole.analysis.timing.shapes import grows_on_demand
 from longpole.model.records import Stage
@@ -78,11 +78,15 @@ class TooFewTasks(Rule):
             return None
         if stage.status != "succeeded" or stage.tasks_failed or self._peeks(stage):
             return None
+        records = (stage.input_records or 0) + (stage.shuffle_read_records or 0)
+        usable = most_pieces(context, stage, records, slots)
+        if usable < slots and usable <= count:
+            return None
         origin = origin_of(context, stage)
         kept_ms, moved_ms = origin.repartition or (0, worked_ms(stage))
         # Every task loads its code and starts up, however many there are.
         starting_ms = min(max(worked_ms(stage) - ran_ms(self.run, stage), 0), moved_ms)
-        after_ms = (kept_ms + starting_ms) / min(count, slots) + (moved_ms - starting_ms) / slots
+        after_ms = (kept_ms + starting_ms) / min(count, slots) + (moved_ms - starting_ms) / usable
         advice = origin.resize(wanted)
         if advice is None or after_ms >= context.elapsed[stage.key]:
             return None
