@@ -37,6 +37,12 @@ def start_spark(tmp_path):
 
 
 @pytest.fixture
+def optimising_jvm(monkeypatch):
+    """For a test whose own JVM works long enough to gain by the optimising compiler."""
+    monkeypatch.delenv("JAVA_TOOL_OPTIONS")
+
+
+@pytest.fixture
 def spark(start_spark):
     """A plain local session, which nothing records yet."""
     return start_spark()

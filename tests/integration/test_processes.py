@@ -27,6 +27,7 @@ def stored():
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("optimising_jvm")
 def test_fifty_thousand_tasks_beside_a_slow_listener_and_a_quiet_exit_without_stop(tmp_path):
     script = f"""
 builder = builder.config("spark.driver.extraClassPath", {compiled_classes()!r})
@@ -41,6 +42,7 @@ spark._jvm.Jobs.tiny(spark._jsc, 10, 5000)
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("optimising_jvm")
 def test_memory_is_flat_through_twenty_thousand_jobs_and_the_next_context_starts_afresh(tmp_path):
     script = f"""
 import psutil
