@@ -49,13 +49,14 @@ def free_port():
 
 
 def eventually(condition, seconds=60):
-    """The first true value of `condition()`, which may raise OSError until then."""
+    """The first true value of `condition()`, which may ask a server that is still starting."""
     deadline = time.monotonic() + seconds
     while True:
         try:
             if value := condition():
                 return value
-        except OSError:
+        # Until its API is attached, a Spark server answers every path with a web page.
+        except (OSError, json.JSONDecodeError):
             if time.monotonic() > deadline:
                 raise
         assert time.monotonic() < deadline, "waited in vain"
