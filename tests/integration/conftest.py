@@ -5,8 +5,17 @@ import pytest
 from longpole.capture import safety
 from longpole.settings import use_history
 from tests.support.advice import Advisor
+from tests.support.class_archive import archive_options
 from tests.support.jvm import compiled_classes
 from tests.support.spark import QUIET
+
+
+@pytest.fixture(scope="session", autouse=True)
+def archived_classes():
+    """Loading classes is a third of a short Spark application."""
+    with pytest.MonkeyPatch.context() as environment:
+        environment.setenv("JDK_JAVA_OPTIONS", archive_options())
+        yield
 
 
 @pytest.fixture
