@@ -42,6 +42,7 @@ spark._jvm.Jobs.tiny(spark._jsc, 10, 5000)
 
 
 @pytest.mark.slow
+@pytest.mark.endurance
 @pytest.mark.usefixtures("optimising_jvm")
 def test_memory_is_flat_through_twenty_thousand_jobs_and_the_next_context_starts_afresh(tmp_path):
     script = f"""
