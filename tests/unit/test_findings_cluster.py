@@ -38,6 +38,21 @@ def test_executors_that_short_stages_cannot_use_are_given_back():
 
 
 @pytest.mark.parametrize(
+    ("tasks", "idle_ms", "told"),
+    [
+        (4, 5_000, ["too_many_executors", "idle_executors"]),
+        (128, 60_000, ["idle_executors"]),
+    ],
+)
+def test_idle_time_hides_a_smaller_cluster_only_if_it_frees_more(tasks, idle_ms, told):
+    builder = RunBuilder(executors=64, cores=4)
+    for _ in range(20):
+        builder.stage([400] * tasks)
+    builder.wait(idle_ms)
+    assert [f.kind for f in diagnose(builder.build()).findings if f.cause == "sizing"] == told
+
+
+@pytest.mark.parametrize(
     ("config", "reason", "noted_ms", "kind", "advice"),
     [
         (DYNAMIC, "Executor killed by driver.", 60_000, "released_executors", "minExecutors=1"),

@@ -48,8 +48,9 @@ def _explains(context: RuleContext, explaining: Found, explained: Found) -> bool
         covered = [(cut[0][0], cut[-1][1])] if declared else cut
         own = union(sign.change.cut)
         return worth >= _WORTH and length(intersect(own, covered)) >= _COVERS * max(length(own), 1)
-    if not _stages(sign.change):
-        return declared and not sign.change.cut  # It is about the whole run, and has no place.
+    if not _stages(sign.change):  # It is about the whole run, and has no place.
+        apart = sign.change.cut or fault.finding.outside_wall_clock
+        return declared and not apart and not _frees_more(sign, fault)
     if rivals := _names(sign) & rule.rivals.keys():
         enough = worth >= rule.rivals[rivals.pop()]
     elif rivals := _names(fault) & sign_rule.rivals.keys():
@@ -57,6 +58,12 @@ def _explains(context: RuleContext, explaining: Found, explained: Found) -> bool
     else:
         enough = declared and worth >= _WORTH
     return enough and _shared_stages(context, fault, sign) >= _COVERS
+
+
+def _frees_more(one: Priced, other: Priced) -> bool:
+    """Of two findings that both save capacity and no time."""
+    freed, others = worst_of(one.candidates).waste, worst_of(other.candidates).waste
+    return bool(freed and others and freed.slot_ms > others.slot_ms)
 
 
 def _stages(change: Change) -> set[StageKey]:
