@@ -212,6 +212,7 @@ def test_every_stage_of_a_long_real_log_opens(opened):
 
 
 @pytest.mark.slow
+@pytest.mark.endurance
 def test_20000_stages_stay_under_10_mb():
     html = longpole.report(long_run(20_000)).to_html()
     assert len(html) < 10_000_000 and "leaves out the detail of the shortest 18,000 stages" in html

@@ -27,6 +27,7 @@ def stored():
 
 
 @pytest.mark.slow
+@pytest.mark.endurance
 @pytest.mark.usefixtures("optimising_jvm")
 def test_fifty_thousand_tasks_beside_a_slow_listener_and_a_quiet_exit_without_stop(tmp_path):
     script = f"""
